@@ -1,0 +1,1 @@
+"""The accounting rules. Pure: no I/O, and no import from the rest of the package."""

@@ -1,0 +1,87 @@
+"""What nodes, jobs and admins say about a job, beside Slurm's own rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from slurm_hooks.ledger.readings import Reading, Stretch, Totals
+
+MARKS = ("ready", "checkpoint", "service")
+
+
+class Series(NamedTuple):
+    """One GPU as one job id saw it. An empty cluster means that the source named none."""
+
+    cluster: str
+    raw_id: str
+    node: str
+    gpu: str
+
+
+class Readings(NamedTuple):
+    series: Series
+    readings: Sequence[Reading]
+
+
+class Mark(NamedTuple):
+    cluster: str
+    raw_id: str
+    time: int
+    mark: str
+
+
+class Hold(NamedTuple):
+    """The hooks' word that a job held the GPU at one position in Slurm's list for a node."""
+
+    cluster: str
+    raw_id: str
+    node: str
+    begin: int
+    position: int
+    last_seen: int
+    pool: str = "gpu"
+    gpu: str | None = None
+    uuid: str | None = None
+    model: str | None = None
+    problem: str | None = None
+
+
+class MemorySize(NamedTuple):
+    series: Series
+    memory_total_mib: float
+
+
+class Correction(NamedTuple):
+    """An admin's word on the attempt that has this allocation row."""
+
+    allocation_id: int
+    time: int
+    author: str
+    reason: str
+    kind: str | None
+    saved: int | None
+
+
+class Meter(Protocol):
+    """The stored readings of one series."""
+
+    series: Series
+
+    def until(self, instant: int) -> Totals:
+        """The integrals from the first reading up to an instant."""
+
+    def activity(self, start: int, end: int) -> Iterator[Stretch]:
+        """Utilisation in order. Stretches well below activity may be left out."""
+
+    def peak_memory_mib(self, start: int, end: int) -> float | None: ...
+
+    def finest_seconds(self, start: int, end: int) -> float | None:
+        """The length of the shortest utilisation reading."""
+
+
+class Facts(NamedTuple):
+    """All that is known of one job id."""
+
+    meters: Sequence[Meter] = ()
+    marks: Sequence[Mark] = ()
+    holds: Sequence[Hold] = ()
+    corrections: Sequence[Correction] = ()

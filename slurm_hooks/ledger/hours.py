@@ -1,0 +1,150 @@
+"""The buckets: where an attempt's GPU time went, over any window."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from slurm_hooks.ledger.attempts import Attempt
+from slurm_hooks.ledger.kinds import is_normal_end
+from slurm_hooks.ledger.phases import NO_CHECKPOINT, Phases
+from slurm_hooks.ledger.readings import HOUR, MICROS, Totals
+
+BUCKETS = ("kept", "pending", "cold_start", "lost", "idle", "unused", "unobserved")
+MICROS_PER_HOUR = HOUR * MICROS
+
+
+class Window(NamedTuple):
+    since: int
+    until: int
+
+
+ALL_TIME = Window(-(2**62), 2**62)
+
+
+class Tally(NamedTuple):
+    """GPU-microseconds, then counts of attempts. Tallies add up field by field."""
+
+    allocated: int = 0
+    unobserved: int = 0
+    unused: int = 0
+    idle: int = 0
+    cold_start: int = 0
+    kept: int = 0
+    lost: int = 0
+    pending: int = 0
+    cold_start_held: int = 0
+    lost_held: int = 0
+    lost_unconfirmed: int = 0
+    lost_held_unconfirmed: int = 0
+    attempts: int = 0
+    ready_known: int = 0
+    ended: int = 0
+    ended_normally: int = 0
+
+    @property
+    def observed(self) -> int:
+        return self.allocated - self.unobserved
+
+    @property
+    def busy(self) -> int:
+        return self.cold_start + self.kept + self.lost + self.pending
+
+
+class Watched(NamedTuple):
+    """A GPU with readings: when the attempt held it, and its integrals up to any instant."""
+
+    spans: Sequence[tuple[int, int]]
+    unused: bool
+    until: Callable[[int], Totals]
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    return Tally(*map(sum, zip(*tallies, strict=True)))
+
+
+def is_unused(totals: Totals, attempt: Attempt) -> bool:
+    watched_enough = 2 * totals.observed_us >= (attempt.end - attempt.start) * MICROS
+    return watched_enough and 100 * totals.busy_us < totals.observed_us
+
+
+def tally(
+    attempt: Attempt, phases: Phases, gpus: Sequence[Watched] = (), window: Window = ALL_TIME
+) -> Tally:
+    since, until = window
+    started_up, at_risk = phases.cuts(attempt)
+
+    def edges(start: int, end: int) -> tuple[int, int, int, int]:
+        start = max(start, since)
+        end = max(start, min(end, until))
+        return start, min(max(started_up, start), end), min(max(at_risk, start), end), end
+
+    allocated = cold_start_held = risk_held = 0
+    for piece_start, piece_end, count in attempt.pieces:
+        start, ready, saved, end = edges(piece_start, piece_end)
+        allocated += count * (end - start) * MICROS
+        cold_start_held += count * (ready - start) * MICROS
+        risk_held += count * (end - saved) * MICROS
+
+    observed = unused = cold_start = kept = risked = 0
+    for gpu in gpus:
+        for span in gpu.spans:
+            instants = edges(*span)
+            if instants[0] == instants[3]:
+                continue
+            first, at_ready, at_saved, last = map(gpu.until, instants)
+            seen = last.observed_us - first.observed_us
+            observed += seen
+            cold_start += at_ready.busy_us - first.busy_us
+            kept += at_saved.busy_us - at_ready.busy_us
+            risked += last.busy_us - at_saved.busy_us
+            if gpu.unused:
+                unused += seen - (last.busy_us - first.busy_us)
+
+    ended = attempt.ended
+    lost, lost_held = (risked, risk_held) if ended else (0, 0)
+    unconfirmed = phases.saved_source == NO_CHECKPOINT
+    start, end = attempt.start, attempt.end
+    overlaps = start < until and (end > since or start >= since)
+    ends_here = ended and since < end <= until
+    return Tally(
+        allocated=allocated,
+        unobserved=allocated - observed,
+        unused=unused,
+        idle=observed - unused - cold_start - kept - risked,
+        cold_start=cold_start,
+        kept=kept,
+        lost=lost,
+        pending=risked - lost,
+        cold_start_held=cold_start_held,
+        lost_held=lost_held,
+        lost_unconfirmed=lost if unconfirmed else 0,
+        lost_held_unconfirmed=lost_held if unconfirmed else 0,
+        attempts=int(overlaps),
+        ready_known=int(overlaps and phases.ready is not None),
+        ended=int(ends_here),
+        ended_normally=int(ends_here and is_normal_end(phases.kind, attempt.state)),
+    )
+
+
+def hours(sums: Tally) -> dict[str, float | None]:
+    """A tally in GPU-hours, with None for what was not measured."""
+    measured = sums.observed > 0
+    startup_known = measured or sums.ready_known > 0 or sums.allocated == 0
+
+    def if_measured(micros: int) -> float | None:
+        return micros / MICROS_PER_HOUR if measured else None
+
+    return {
+        "allocated": sums.allocated / MICROS_PER_HOUR,
+        "unobserved": sums.unobserved / MICROS_PER_HOUR,
+        "unused": if_measured(sums.unused),
+        "idle": if_measured(sums.idle),
+        "cold_start": if_measured(sums.cold_start),
+        "kept": if_measured(sums.kept),
+        "lost": if_measured(sums.lost),
+        "pending": if_measured(sums.pending),
+        "busy": if_measured(sums.busy),
+        "cold_start_held": sums.cold_start_held / MICROS_PER_HOUR if startup_known else None,
+        "lost_held": sums.lost_held / MICROS_PER_HOUR,
+        "lost_unconfirmed": if_measured(sums.lost_unconfirmed),
+        "lost_held_unconfirmed": sums.lost_held_unconfirmed / MICROS_PER_HOUR,
+    }

@@ -1,0 +1,108 @@
+"""Batches: the immutable files in which a node's facts reach the admin host."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from slurm_hooks.ledger.facts import MARKS, Hold, Mark, MemorySize, Readings, Series
+from slurm_hooks.ledger.readings import MAX_READING_SECONDS, Reading, percent_or_unknown
+
+FORMAT = 1
+SUFFIX = ".json.gz"
+MAX_BYTES = 64_000_000
+_EARLIEST, _LATEST = 0, 2**33
+
+NodeFact = Hold | Mark | MemorySize | Readings
+
+
+class NewerFormat(Exception):
+    pass
+
+
+class Batch(NamedTuple):
+    name: str
+    content: bytes
+
+
+def to_json(fact: NodeFact) -> list[Any]:
+    return [type(fact).__name__, *fact]
+
+
+def from_json(item: Sequence[Any]) -> NodeFact:
+    """A fact, checked: what a node sends is not trusted to be whole."""
+    return _READERS[item[0]](*item[1:])
+
+
+def pack(facts: Sequence[NodeFact]) -> bytes:
+    document = {"format": FORMAT, "facts": [to_json(fact) for fact in facts]}
+    return gzip.compress(json.dumps(document, separators=(",", ":")).encode(), mtime=0)
+
+
+def unpack(content: bytes) -> list[NodeFact]:
+    """Every fact of a batch, or ValueError if any part of it is damaged."""
+    try:
+        unpacker = zlib.decompressobj(wbits=31)
+        text = unpacker.decompress(content, MAX_BYTES)
+        if not unpacker.eof:
+            raise ValueError(f"cut short, or over {MAX_BYTES // 10**6} MB unpacked")
+        document = json.loads(text)
+        if document["format"] > FORMAT:
+            raise NewerFormat
+        return [from_json(item) for item in document["facts"]]
+    except (zlib.error, LookupError, TypeError, RecursionError) as error:
+        raise ValueError(f"not a batch ({type(error).__name__}: {error})") from error
+
+
+def _texts(*values: Any) -> Iterator[str]:
+    for value in values:
+        if not isinstance(value, str) or not value.isprintable():
+            raise ValueError("a name is not text")
+        yield value
+
+
+def _time(value: Any) -> int:
+    if type(value) is not int or not _EARLIEST <= value <= _LATEST:
+        raise ValueError("a time or position is out of range")
+    return value
+
+
+def _amount(value: Any) -> float | None:
+    return float(value) if value is not None and 0 <= value < 1e7 else None
+
+
+def _hold(
+    cluster: Any, raw_id: Any, node: Any, begin: Any, position: Any, last_seen: Any, *rest: Any
+) -> Hold:
+    names = (*_texts(cluster, raw_id, node), *map(_time, (begin, position, last_seen)))
+    details = (None if value is None else next(_texts(value)) for value in rest[1:])
+    return Hold._make((*names, *_texts(rest[0]), *details))
+
+
+def _mark(cluster: Any, raw_id: Any, time: Any, mark: Any) -> Mark:
+    if mark not in MARKS:
+        raise ValueError("unknown mark")
+    return Mark._make((*_texts(cluster, raw_id), _time(time), mark))
+
+
+def _memory_size(series: Any, mib: Any) -> MemorySize:
+    return MemorySize(Series(*_texts(*series)), _amount(mib) or 0)
+
+
+def _readings(series: Any, rows: Any) -> Readings:
+    readings = []
+    for start, end, util, memory_util, used, power in rows:
+        if not 0 < _time(end) - _time(start) <= MAX_READING_SECONDS:
+            raise ValueError("a reading has no length")
+        percents = percent_or_unknown(util), percent_or_unknown(memory_util)
+        readings.append(Reading(start, end, *percents, _amount(used), _amount(power)))
+    return Readings(Series(*_texts(*series)), readings)
+
+
+_READERS: dict[str, Callable[..., NodeFact]] = {
+    "Hold": _hold,
+    "Mark": _mark,
+    "MemorySize": _memory_size,
+    "Readings": _readings,
+}
