@@ -1,0 +1,1 @@
+"""Bringing the spool and Slurm's accounting into the ledger."""

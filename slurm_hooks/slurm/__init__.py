@@ -1,0 +1,1 @@
+"""All that runs a Slurm command or parses its output."""

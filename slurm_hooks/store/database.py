@@ -1,0 +1,123 @@
+"""Opening the database, for reading or for one writer at a time."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import TypeVar
+
+from slurm_hooks.errors import GpueffError
+
+VERSION = 1
+APPLICATION_ID = 0x47505545
+_LOCK_WAIT_SECONDS = 60
+# SQLite before 3.32 takes at most 999 parameters, and some queries name each value twice.
+_CHUNK = 490
+
+Db = sqlite3.Connection
+T = TypeVar("T")
+
+
+class NoDatabase(GpueffError):
+    pass
+
+
+@contextmanager
+def reading(path: str) -> Iterator[Db]:
+    """A read-only connection that sees one moment of the database."""
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        raise NoDatabase(
+            f"no database at {path}; run `gpueff reconcile` or `gpueff import`, or give --db"
+        ) from None
+    with _explained(path), closing(_read_only(path)) as db:
+        db.execute("BEGIN")
+        if _version(db, path) < VERSION:
+            raise NoDatabase(f"{path} is empty or of an older format; run `gpueff reconcile`")
+        yield db
+
+
+@contextmanager
+def writing(path: str) -> Iterator[Db]:
+    """A connection for the one writer, made and migrated as needed."""
+    os.makedirs(os.path.dirname(os.path.abspath(path)), mode=0o750, exist_ok=True)
+    # The lock is on the file itself; flock and SQLite's own locks do not see each other.
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o640), "rb") as file, _explained(path):
+        _lock(file.fileno(), path)
+        db = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_WAIT_SECONDS)
+        # A reader without write access needs the WAL files, which the last writable
+        # connection to close would delete. So a read-only one outlives it.
+        with closing(_read_only(path)) as keeper, closing(db):
+            if _version(db, path) < VERSION:
+                from slurm_hooks.store.schema import migrate
+
+                db.execute("PRAGMA journal_mode = WAL")
+                migrate(db)
+            db.execute("PRAGMA cache_size = -32768")
+            db.execute("CREATE TEMP TABLE changed (raw_id TEXT PRIMARY KEY) WITHOUT ROWID")
+            _version(keeper, path)
+            yield db
+            db.execute("PRAGMA busy_timeout = 1000")
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@contextmanager
+def transaction(db: Db) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def note_changed(db: Db, raw_ids: Iterable[str]) -> None:
+    """Queue job ids whose facts have changed, for the ledger to be worked out again."""
+    db.executemany("INSERT OR IGNORE INTO changed VALUES (?)", zip(raw_ids))
+
+
+def chunks(items: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def slots(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
+
+
+def _read_only(path: str) -> Db:
+    escaped = os.path.abspath(path).translate({ord(c): f"%{ord(c):x}" for c in "%?#"})
+    return sqlite3.connect(f"file://{escaped}?mode=ro", uri=True, isolation_level=None, timeout=10)
+
+
+def _version(db: Db, path: str) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        others = "SELECT 1 FROM sqlite_master WHERE tbl_name != '_sqlite_migrations'"
+        if db.execute(others).fetchone():
+            raise GpueffError(f"{path} is not a gpueff database; give another with --db")
+        return 0
+    if version > VERSION:
+        raise GpueffError(f"{path} was written by a newer gpueff; upgrade to use it")
+    return version
+
+
+def _lock(descriptor: int, path: str) -> None:
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise GpueffError(f"another gpueff is writing {path}; try again later") from None
+            time.sleep(0.05)
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise GpueffError(f"cannot use the database {path}: {error}") from error

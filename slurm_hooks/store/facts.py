@@ -1,0 +1,110 @@
+"""Facts of every sort, into the database and out again."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from slurm_hooks.ledger.allocations import Allocation, Step
+from slurm_hooks.ledger.facts import (
+    Correction,
+    Facts,
+    Hold,
+    Mark,
+    MemorySize,
+    Meter,
+    Readings,
+    Series,
+)
+from slurm_hooks.ledger.readings import Reading
+from slurm_hooks.store import allocations, timelines
+from slurm_hooks.store.database import Db, note_changed, slots
+
+Fact = Allocation | Step | Readings | Mark | Hold | MemorySize
+
+_BUFFERED_READINGS = 200_000
+_BUFFERED_ROWS = 5000
+_SAVE_HOLD = f"""INSERT INTO holds VALUES ({slots(Hold._fields)})
+    ON CONFLICT (raw_id, cluster, node, "begin", position) DO UPDATE SET
+    last_seen = max(last_seen, excluded.last_seen), pool = max(pool, excluded.pool),
+    gpu = coalesce(gpu, excluded.gpu), uuid = coalesce(uuid, excluded.uuid),
+    model = coalesce(model, excluded.model),
+    problem = CASE WHEN excluded.last_seen >= last_seen THEN excluded.problem ELSE problem END"""
+
+
+def save(db: Db, facts: Iterable[Fact]) -> Counter[str]:
+    """Store a stream of facts in bounded memory, and count them."""
+    counts: Counter[str] = Counter()
+    rows: list[Allocation] = []
+    readings: dict[Series, list[Reading]] = defaultdict(list)
+    buffered = 0
+
+    def flush() -> None:
+        counts["GPU job row"] += len(rows)
+        allocations.save(db, rows)
+        rows.clear()
+        while readings:
+            series, values = readings.popitem()
+            counts["reading"] += len(values)
+            timelines.save(db, series, values)
+
+    for fact in facts:
+        if isinstance(fact, Allocation):
+            rows.append(fact)
+        elif isinstance(fact, Readings):
+            readings[fact.series] += fact.readings
+            buffered += len(fact.readings)
+        elif isinstance(fact, Step):
+            allocations.hold_back_steps(db, [fact])
+        elif isinstance(fact, Mark):
+            counts["mark"] += 1
+            db.execute("INSERT OR IGNORE INTO marks VALUES (?,?,?,?)", fact)
+            note_changed(db, [fact.raw_id])
+        elif isinstance(fact, Hold):
+            _save_hold(db, fact)
+        else:
+            timelines.save_memory_size(db, fact)
+        if len(rows) >= _BUFFERED_ROWS or buffered >= _BUFFERED_READINGS:
+            flush()
+            buffered = 0
+    flush()
+    allocations.attach_steps(db)
+    return +counts
+
+
+def save_correction(db: Db, raw_id: str, correction: Correction) -> None:
+    db.execute("INSERT INTO corrections VALUES (?,?,?,?,?,?,NULL)", correction)
+    note_changed(db, [raw_id])
+
+
+def load(db: Db, raw_ids: Sequence[str]) -> dict[str, Facts]:
+    """The facts of those job ids that have any."""
+    found: dict[str, tuple[list[Meter], list[Mark], list[Hold], list[Correction]]]
+    found = defaultdict(lambda: ([], [], [], []))
+    among = f"raw_id IN ({slots(raw_ids)})"
+    for meter in timelines.meters(db, raw_ids):
+        found[meter.series.raw_id][0].append(meter)
+    for row in db.execute(f"SELECT * FROM marks WHERE {among}", raw_ids):
+        found[row[1]][1].append(Mark(*row))
+    for row in db.execute(f"SELECT * FROM holds WHERE {among}", raw_ids):
+        found[row[1]][2].append(Hold(*row))
+    query = f"""SELECT raw_id, c.* FROM allocations a JOIN corrections c ON c.allocation_id = a.id
+        WHERE {among} ORDER BY c.id"""
+    for row in db.execute(query, raw_ids):
+        found[row[0]][3].append(Correction(*row[1:-1]))
+    return {raw_id: Facts(*lists) for raw_id, lists in found.items()}
+
+
+def clusters(db: Db) -> set[str]:
+    """Every cluster that has a job or a reading stored."""
+    query = "SELECT cluster FROM allocations UNION SELECT cluster FROM series"
+    return {row[0] for row in db.execute(query)}
+
+
+def _save_hold(db: Db, hold: Hold) -> None:
+    db.execute(_SAVE_HOLD, hold)
+    db.execute(
+        """INSERT INTO awaited_jobs VALUES (?,?,?,?) ON CONFLICT (cluster, raw_id)
+        DO UPDATE SET "begin" = min("begin", excluded."begin")""",
+        (hold.cluster, hold.raw_id, hold.begin, int(time.time())),
+    )
+    note_changed(db, [hold.raw_id])

@@ -1,0 +1,141 @@
+"""The stored ledger: derived from the facts, and replaced whenever they change."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+from slurm_hooks.ledger.allocations import Allocation
+from slurm_hooks.ledger.attempts import Attempt
+from slurm_hooks.ledger.attribution import Gpu
+from slurm_hooks.ledger.entries import RULES_VERSION, Entry, Rules, settle
+from slurm_hooks.ledger.facts import Facts, Series
+from slurm_hooks.ledger.hours import Tally, Watched, is_unused
+from slurm_hooks.ledger.kinds import KindRule
+from slurm_hooks.ledger.phases import Phases
+from slurm_hooks.ledger.readings import Totals
+from slurm_hooks.store import allocations, facts
+from slurm_hooks.store.database import Db, chunks, slots
+from slurm_hooks.store.timelines import TOTALS, StoredMeter
+
+ENTRIES = f"SELECT {allocations.COLUMNS}, l.* FROM ledger l JOIN allocations a USING (id)"
+_PHASES_AT = 8
+_TALLY_AT = _PHASES_AT + len(Phases._fields)
+_WIDTH = _TALLY_AT + len(Tally._fields) + 2
+
+
+class GpuUse(NamedTuple):
+    """One GPU of one stored attempt."""
+
+    meter: StoredMeter
+    watched: Watched
+    totals: Totals
+    peak_memory_mib: float | None
+    memory_total_mib: float | None
+
+
+class Refreshed(NamedTuple):
+    attempts: int
+    # Job ids, at most a few of each, for a message.
+    unmatched: list[str]
+    surplus: list[str]
+
+
+def rules_for(db: Db, kinds: Sequence[KindRule]) -> Rules:
+    return Rules(kinds, dict(db.execute("SELECT cluster, kill_wait_seconds FROM clusters")))
+
+
+def refresh(db: Db, kinds: Sequence[KindRule]) -> Refreshed:
+    """Work out the entries of every job whose facts have changed, or all if the rules have."""
+    fingerprint = json.dumps([RULES_VERSION, kinds])
+    if db.execute("SELECT rules FROM ledger_rules").fetchall() != [(fingerprint,)]:
+        db.execute("INSERT OR IGNORE INTO changed SELECT raw_id FROM allocations")
+        db.execute("DELETE FROM ledger_rules")
+        db.execute("INSERT INTO ledger_rules VALUES (?)", (fingerprint,))
+    rules = rules_for(db, kinds)
+    no_facts = Facts()
+    attempts = 0
+    unmatched: list[str] = []
+    surplus: list[str] = []
+    for raw_ids in chunks(row[0] for row in db.execute("SELECT raw_id FROM changed")):
+        rows: dict[str, list[Allocation]] = defaultdict(list)
+        for row in allocations.with_raw_ids(db, raw_ids):
+            rows[row.raw_id].append(row)
+        known = facts.load(db, raw_ids)
+        stale = f"SELECT id FROM allocations WHERE raw_id IN ({slots(raw_ids)})"
+        db.execute(f"DELETE FROM ledger_gpus WHERE ledger_id IN ({stale})", raw_ids)
+        db.execute(f"DELETE FROM ledger WHERE id IN ({stale})", raw_ids)
+        entries, gpu_rows = [], []
+        for raw_id in raw_ids:
+            own = known.pop(raw_id, no_facts)
+            settled = settle(rows[raw_id], own, rules)
+            for entry, gpus in settled:
+                entries.append(_to_columns(entry))
+                gpu_rows += [_gpu_columns(entry, gpu) for gpu in gpus]
+                if entry.surplus_gpus and len(surplus) < 10:
+                    surplus.append(entry.attempt.row.job_id)
+            if own is not no_facts and len(unmatched) < 10 and _is_unmatched(own, settled):
+                unmatched.append(raw_id)
+        db.executemany(f"INSERT INTO ledger VALUES ({slots(range(_WIDTH))})", entries)
+        db.executemany("INSERT INTO ledger_gpus VALUES (?,?,?,?,?,?,?,?,?,?,?)", gpu_rows)
+        attempts += len(entries)
+    db.execute("DELETE FROM changed")
+    return Refreshed(attempts, unmatched, surplus)
+
+
+def entries_where(db: Db, condition: str, values: Sequence[Any]) -> Iterator[Entry]:
+    for columns in db.execute(f"{ENTRIES} WHERE {condition}", values):
+        own = columns[allocations.WIDTH :]
+        _, job, state, pool, start, end, gpus, pieces = own[:_PHASES_AT]
+        pieces = [tuple(p) for p in json.loads(pieces)] if pieces else ((start, end, gpus),)
+        yield Entry(
+            Attempt(allocations.from_columns(columns), job, state, pool, pieces),
+            Phases._make(own[_PHASES_AT:_TALLY_AT]),
+            Tally._make(own[_TALLY_AT:-2]),
+            bool(own[-2]),
+            own[-1],
+        )
+
+
+def gpus_of(db: Db, entry: Entry) -> list[GpuUse]:
+    query = f"""SELECT s.id, cluster, raw_id, node, gpu, memory_total_mib, peak_memory_mib,
+        unused, cuts, {TOTALS} FROM ledger_gpus JOIN series s ON s.id = series_id
+        WHERE ledger_id = ? ORDER BY node, length(gpu), gpu"""
+    uses = []
+    for row in db.execute(query, (entry.attempt.row.id,)):
+        spans, cuts = json.loads(row[8])
+        known = {instant: Totals(observed, busy) for instant, observed, busy in cuts}
+        meter = StoredMeter(db, row[0], Series(*row[1:5]), known)
+        watched = Watched(spans, bool(row[7]), meter.until)
+        uses.append(GpuUse(meter, watched, Totals(*row[9:]), row[6], row[5]))
+    return uses
+
+
+def _is_unmatched(own: Facts, settled: Sequence[tuple[Entry, list[Gpu]]]) -> bool:
+    used = any(gpus or entry.surplus_gpus for entry, gpus in settled)
+    return not settled or (bool(own.meters) and not used)
+
+
+def _to_columns(entry: Entry) -> tuple[Any, ...]:
+    attempt = entry.attempt
+    pieces = json.dumps(attempt.pieces) if len(attempt.pieces) > 1 else None
+    return (
+        *(attempt.row.id, attempt.job, attempt.state, attempt.pool),
+        *(attempt.start, attempt.end, attempt.gpus, pieces),
+        *entry.phases,
+        *entry.tally,
+        *(int(entry.estimated), entry.surplus_gpus),
+    )
+
+
+def _gpu_columns(entry: Entry, gpu: Gpu) -> tuple[Any, ...]:
+    attempt, meter = entry.attempt, cast(StoredMeter, gpu.meter)
+    # With the totals at each cut, a window on whole hours needs no timeline.
+    instants = {*entry.phases.cuts(attempt), *(edge for span in gpu.spans for edge in span)}
+    cuts = [(instant, *meter.until(instant)[:2]) for instant in sorted(instants)]
+    return (
+        *(attempt.row.id, meter.id, is_unused(gpu.totals, attempt)),
+        meter.peak_memory_mib(attempt.start, attempt.end),
+        *gpu.totals,
+        json.dumps([gpu.spans, cuts], separators=(",", ":")),
+    )
