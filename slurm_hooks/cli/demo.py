@@ -1,0 +1,35 @@
+import shlex
+import time
+from pathlib import Path
+
+import click
+
+from slurm_hooks.cli import shared
+from slurm_hooks.demo.pipeline import run_demo
+from slurm_hooks.render.report_text import report_text
+
+
+@click.command("demo")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="gpueff-demo",
+    show_default=True,
+    help="The folder for its database and report.",
+)
+def command(output: Path) -> None:
+    """Simulate two weeks of a 256-GPU centre, and report on it. It needs no Slurm and no GPU."""
+    shared.say("Simulating two weeks of 256 GPUs...")
+    demo = run_demo(output, int(time.time()))
+    gpueff = f"gpueff --db {shlex.quote(str(demo.database))}"
+    commands = [
+        *((job_id, what) for what, job_id in demo.examples.items()),
+        ("jobs --by user", "whose hours were not kept"),
+        ("jobs --running", "who is idling now"),
+        ("report --gpus 256", "the last full week"),
+    ]
+    lines = [report_text(demo.report), "", f"All of this is simulated. Open {demo.page}, or try:"]
+    shared.emit(
+        "\n".join([*lines, *(f"  {gpueff} {words:<18} # {why}" for words, why in commands)])
+    )

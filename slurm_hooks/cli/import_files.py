@@ -1,0 +1,137 @@
+import io
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import click
+
+from slurm_hooks import hostlist
+from slurm_hooks.cli import shared
+from slurm_hooks.config import Config
+from slurm_hooks.errors import GpueffError
+from slurm_hooks.imports import files
+from slurm_hooks.imports.nvidia_smi import Owner
+from slurm_hooks.problems import Problems
+from slurm_hooks.store import database, facts, ledger
+from slurm_hooks.times import TimeReader, zone_named
+from slurm_hooks.views import lookup
+from slurm_hooks.words import counted
+
+_PROGRESS_FROM_BYTES = 5_000_000
+
+
+@click.command("import")
+@click.argument(
+    "paths",
+    metavar="FILE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+)
+@shared.zone_option
+@click.option("--columns", metavar="LIST", help="The columns of a file that has no header.")
+@click.option("--delimiter", metavar="TEXT", help="What parts the cells, if it is not found.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="The order in 03/02/2026.")
+@click.option("-M", "--cluster", metavar="NAME", default="", help="For rows that name none.")
+@click.option("--job", metavar="JOBID", help="The job that an nvidia-smi log is of.")
+@click.option("--node", metavar="NAME", help="Its node, if the job had several.")
+@click.option("--gpu", metavar="LIST", multiple=True, help="The job's GPUs, if the log has more.")
+def command(paths: tuple[str, ...], **given: Any) -> None:
+    """Import sacct output, readings, marks and nvidia-smi logs.
+
+    Files are told apart by their content, and may be gzipped; `-` is standard input. Importing one
+    again, or in another order, changes nothing. A bad row is named and left out, with exit status
+    3. A file that cannot be read at all fails the command, and nothing is stored.
+    """
+    config = shared.settings()
+    problems = Problems()
+    counts: Counter[str] = Counter()
+    with database.writing(config.database) as db, database.transaction(db):
+        options = files.Options(
+            TimeReader(zone_named(given["tz"]), given["dates"]),
+            partial(_owner, db, config, given) if given["job"] else None,
+            given["cluster"],
+            given["columns"].split(",") if given["columns"] else (),
+            given["delimiter"],
+        )
+        # A log needs its job, which another of the files may bring.
+        logs = []
+        for path in paths:
+            try:
+                counts += _import(db, path, options, problems)
+            except _JobNotYetKnown:
+                if path == "-":
+                    raise
+                logs.append(path)
+        for path in logs:
+            counts += _import(db, path, options, problems)
+        problems.source = ""
+        refreshed = ledger.refresh(db, config.kinds)
+    _report_mismatches(refreshed, problems)
+    read = ", ".join(counted(number, noun) for noun, number in sorted(counts.items()))
+    shared.finish(problems, f"Imported {read or 'nothing'} into {config.database}.")
+
+
+class _JobNotYetKnown(GpueffError):
+    pass
+
+
+def _import(db: database.Db, path: str, options: files.Options, problems: Problems) -> Counter[str]:
+    problems.source = "standard input" if path == "-" else path
+    with _opened(path) as stream:
+        return facts.save(db, files.facts(stream, options, problems))
+
+
+def _owner(db: database.Db, config: Config, given: dict[str, Any]) -> Owner:
+    job_id = given["job"]
+    ledger.refresh(db, config.kinds)
+    found = lookup.one_task(db, job_id, given["cluster"] or None)
+    if found is None:
+        raise _JobNotYetKnown(f"job {job_id} is not in the database; import its sacct rows too")
+    row = found.entries[-1].attempt.row
+    nodes = {n for e in found.entries for n in hostlist.expand(e.attempt.row.nodelist or "")}
+    if not given["node"] and len(nodes) > 1:
+        raise GpueffError(f"job {job_id} ran on several nodes; name this log's with --node")
+    node = given["node"] or min(nodes, default="node")
+    return Owner(row.cluster, row.raw_id, node, shared.listed(given["gpu"]))
+
+
+def _report_mismatches(refreshed: ledger.Refreshed, problems: Problems) -> None:
+    if refreshed.unmatched:
+        problems.note(
+            f"readings or marks of job {_some(refreshed.unmatched)} match no attempt yet, and wait "
+            "for one; if its sacct rows are in, check --tz"
+        )
+    if refreshed.surplus:
+        problems.leave_out(
+            f"readings of more GPUs than the job held are not used: job {_some(refreshed.surplus)}"
+        )
+
+
+def _some(job_ids: list[str]) -> str:
+    return ", ".join(job_ids[:5]) + " and more" * (len(job_ids) > 5)
+
+
+class _Watched(io.FileIO):
+    on_read: Callable[[int], None] | None = None
+
+    def readinto(self, buffer: Any) -> int | None:
+        size = super().readinto(buffer)
+        if self.on_read and size:
+            self.on_read(size)
+        return size
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[io.BufferedReader]:
+    with ExitStack() as stack:
+        raw = stack.enter_context(_Watched(0, closefd=False) if path == "-" else _Watched(path))
+        size = os.fstat(raw.fileno()).st_size
+        if size > _PROGRESS_FROM_BYTES and sys.stderr.isatty():
+            bar = click.progressbar(length=size, label=click.format_filename(path), file=sys.stderr)
+            raw.on_read = stack.enter_context(bar).update
+        yield io.BufferedReader(raw, 1 << 18)

@@ -1,0 +1,76 @@
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from click.shell_completion import BashComplete, FishComplete, ZshComplete
+
+from slurm_hooks.cli import cli, shared
+from slurm_hooks.errors import GpueffError
+from slurm_hooks.render.manual import man_pages
+from slurm_hooks.resources import shipped
+
+_COMPLETIONS = {
+    "bash-completion/completions/gpueff": BashComplete,
+    "zsh/site-functions/_gpueff": ZshComplete,
+    "fish/vendor_completions.d/gpueff.fish": FishComplete,
+}
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command("install-files")
+@click.option("--hooks", type=_FOLDER, help="Write prolog.d/ and epilog.d/ here: /etc/slurm.")
+@click.option("--units", type=_FOLDER, help="Write the systemd units here: /etc/systemd/system.")
+@click.option(
+    "--share", type=_FOLDER, help="Write man pages and completions here: /usr/local/share."
+)
+def command(hooks: Path | None, units: Path | None, share: Path | None) -> None:
+    """Write the hooks, systemd units, man pages and shell completions.
+
+    Hooks and units name this copy of gpueff by its full path. Other files in those folders are
+    left alone, and slurm.conf is not touched.
+    """
+    if not (hooks or units or share):
+        raise click.UsageError("give --hooks, --units or --share")
+    os.umask(0o022)
+    for path, text in _files(hooks, units, share):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Slurm must never find half a hook, and its globs pass over names with a leading dot.
+        unfinished = path.with_name(f".{path.name}.new")
+        unfinished.write_text(text, encoding="utf-8")
+        unfinished.chmod(0o755 if path.suffix == ".sh" else 0o644)
+        unfinished.replace(path)
+        shared.emit(str(path))
+
+
+def _files(
+    hooks: Path | None, units: Path | None, share: Path | None
+) -> Iterator[tuple[Path, str]]:
+    if hooks:
+        line = f"\ngpueff={_executable()}\n"
+        for folder in ("prolog.d", "epilog.d"):
+            for hook in sorted(shipped(folder).iterdir()):
+                yield (
+                    hooks / folder / hook.name,
+                    hook.read_text().replace("\ngpueff=gpueff\n", line),
+                )
+    if units:
+        start = f"ExecStart={_executable()}"
+        for unit in sorted(shipped("packaging/systemd").iterdir()):
+            yield units / unit.name, unit.read_text().replace("ExecStart=gpueff", start)
+    if share:
+        for name, text in man_pages(cli).items():
+            yield share / "man/man1" / name, text
+        for name, shell in _COMPLETIONS.items():
+            yield share / name, shell(cli, {}, "gpueff", "_GPUEFF_COMPLETE").source()
+
+
+def _executable() -> str:
+    beside_python = shutil.which("gpueff", path=os.path.dirname(sys.executable))
+    found = sys.argv[0] if Path(sys.argv[0]).name == "gpueff" else beside_python
+    if found is None:
+        raise GpueffError("cannot find the gpueff command; run this through it, not python -m")
+    return shlex.quote(os.path.abspath(found))

@@ -1,0 +1,35 @@
+import time
+
+import click
+
+from slurm_hooks.cli import shared, when
+from slurm_hooks.problems import Problems
+from slurm_hooks.reconcile import accounting, batches
+from slurm_hooks.slurm.commands import SlurmError
+from slurm_hooks.store import database
+from slurm_hooks.times import zone_named
+from slurm_hooks.words import counted
+
+
+@click.command("reconcile")
+@click.option("-S", "--since", metavar="TIME", help="Also back-fill from sacct since this time.")
+@shared.zone_option
+def command(since: str | None, tz: str | None) -> None:
+    """Bring the spool and sacct into the ledger, and record the nodes and the waiting queue.
+
+    Run it from a timer, as a Slurm operator. It carries on from its last run; the first looks back
+    a day. It is safe to repeat and to kill. While Slurm does not answer, the spool is still read,
+    and the exit status is 3.
+    """
+    config = shared.settings()
+    start = when.instant(since, int(time.time()), zone_named(tz))
+    problems = Problems()
+    attempts = 0
+    with database.writing(config.database) as db:
+        stored = batches.ingest(db, config, problems)
+        try:
+            attempts = accounting.sync(db, config, int(time.time()), start, problems)
+        except SlurmError as error:
+            problems.leave_out(f"{error}; Slurm's records wait for the next run")
+    read = f"{stored:,} {'batch' if stored == 1 else 'batches'}"
+    shared.finish(problems, f"Read {read} from the spool; updated {counted(attempts, 'attempt')}.")

@@ -1,0 +1,1 @@
+"""A simulated centre, for trying gpueff without Slurm or a GPU."""

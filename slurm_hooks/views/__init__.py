@@ -1,0 +1,1 @@
+"""What each answer says, as plain data. Every output format renders these."""

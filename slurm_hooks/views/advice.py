@@ -1,0 +1,97 @@
+"""What to change next time, ranked by the GPU-hours that it would have saved."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from slurm_hooks.views.common import View
+from slurm_hooks.words import counted, duration, percent
+
+ADEQUATE_COVERAGE = 0.8
+# A job that needs this much of a GPU's memory needs the GPU, however little it computes.
+FULL_MEMORY = 0.8
+_LOW_ACTIVITY = 0.6
+_WORTH_SHARE, _WORTH_HOURS = 0.05, 0.1
+_MOST = 3
+
+# A topic, the hours that it would save, what happened, and what to change.
+Finding = tuple[str, float, str, str]
+
+
+def advise(attempts: Sequence[View], allocated_hours: float) -> list[View]:
+    """Each topic is worded after the attempt on which it cost most."""
+    by_topic: dict[str, list[Finding]] = defaultdict(list)
+    for attempt in attempts:
+        if (attempt["factors"]["coverage"] or 0) >= ADEQUATE_COVERAGE:
+            for finding in _findings(attempt):
+                by_topic[finding[0]].append(finding)
+    advice = []
+    for topic, findings in by_topic.items():
+        saving = sum(finding[1] for finding in findings)
+        if saving >= max(_WORTH_SHARE * allocated_hours, _WORTH_HOURS):
+            _, _, text, change = max(findings, key=lambda finding: finding[1])
+            advice.append(
+                {"topic": topic, "saves_up_to_hours": saving, "text": text, "change": change}
+            )
+    return sorted(advice, key=lambda item: -float(item["saves_up_to_hours"]))[:_MOST]
+
+
+def _findings(attempt: View) -> Iterator[Finding]:
+    hours, gpus = attempt["hours"], attempt["devices"]
+    spare = [gpu for gpu in gpus if gpu["unused"] and not _is_full(gpu)]
+    if spare:
+        yield _unused(attempt, spare)
+    if hours["lost"]:
+        yield _loss(attempt)
+    used = [gpu for gpu in gpus if not gpu["unused"] and gpu["activity"] is not None]
+    if not used:
+        return
+    # The unused GPUs' share of start-up is already counted with them.
+    starting = (hours["cold_start_held"] or 0) * len(used) / attempt["gpus"]
+    if starting:
+        yield (
+            "cold_start",
+            starting,
+            f"It held its GPUs for {duration(attempt['seconds_to_ready'])} before it was ready.",
+            "Download and preprocess in a CPU job first, joined by --dependency=afterok:JOBID.",
+        )
+    idle = hours["idle"] - max(0, starting - hours["cold_start"])
+    working = idle + hours["busy"] - hours["cold_start"]
+    if idle > (1 - _LOW_ACTIVITY) * working > 0 and not any(map(_is_full, used)):
+        text = f"The GPUs that it used were busy {percent(1 - idle / working)} of the time."
+        yield "idle", idle, text, _IDLE_CHANGES[attempt["kind"]]
+
+
+_IDLE_CHANGES = {
+    "batch": "Feed them faster, with more --cpus-per-task and loader workers, or a larger batch.",
+    "interactive": "Ask for a shorter --time, and move long runs to sbatch.",
+    "service": "Serve from fewer --gpus, or set --time to the hours when there are requests.",
+}
+
+
+def _is_full(gpu: View) -> bool:
+    return bool((gpu["memory_fill"] or 0) >= FULL_MEMORY)
+
+
+def _unused(attempt: View, spare: Sequence[View]) -> Finding:
+    saving = sum(gpu["observed_hours"] * (1 - gpu["activity"]) for gpu in spare)
+    needed = attempt["gpus"] - len(spare)
+    if needed:
+        text = f"{len(spare):,} of its {counted(attempt['gpus'], 'GPU')} did no work."
+        return "unused", saving, text, f"Ask for --gpus={needed}, or make the program use them all."
+    change = "Check that the program sees a GPU; if it needs none, drop --gpus and --gres=gpu."
+    return "unused", saving, "No GPU did any work.", change
+
+
+def _loss(attempt: View) -> Finding:
+    lost = attempt["hours"]["lost"]
+    if attempt["hours"]["lost_unconfirmed"]:
+        text = f"It ended {attempt['state']} and no checkpoint was seen."
+        hint = " If it does save, run `gpueff mark checkpoint` each time."
+    else:
+        at_risk = duration(attempt["seconds_at_risk"])
+        text = f"It ended {attempt['state']} {at_risk} after its last save."
+        hint = ""
+    if attempt["state"] == "TIMEOUT":
+        change = "Raise --time, or save on the warning that --signal=B:USR1@300 sends."
+        return "time_limit", lost, text, change + hint
+    return "checkpoint", lost, text, "Save more often, and resume from it under --requeue." + hint

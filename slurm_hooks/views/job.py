@@ -1,0 +1,227 @@
+"""The view of one job, array or het job."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+from typing import NamedTuple
+
+from slurm_hooks.ledger.allocations import RUNAWAY, Allocation
+from slurm_hooks.ledger.attempts import holds_of
+from slurm_hooks.ledger.entries import Entry
+from slurm_hooks.ledger.facts import Correction, Facts, Hold
+from slurm_hooks.ledger.hours import Tally, total
+from slurm_hooks.store import facts as stored_facts
+from slurm_hooks.store.database import Db, chunks
+from slurm_hooks.store.ledger import GpuUse, gpus_of
+from slurm_hooks.views import gpus
+from slurm_hooks.views.advice import advise
+from slurm_hooks.views.array import array_view
+from slurm_hooks.views.common import View, figures, iso, shares
+from slurm_hooks.views.lookup import Found, parent_of
+from slurm_hooks.views.resources import resources
+from slurm_hooks.views.verdict import verdict
+from slurm_hooks.words import POOL_UNITS, clock, counted
+
+
+class Detail(NamedTuple):
+    """How much of the timelines to draw."""
+
+    attempts: int
+    gpus: int
+    slices: int
+
+
+class _Run(NamedTuple):
+    entry: Entry
+    uses: list[GpuUse]
+    holds: list[Hold]
+    corrections: list[Correction]
+
+
+def job_view(db: Db | None, job_id: str, found: Found, zone: tzinfo | None, detail: Detail) -> View:
+    if found.row is not None:
+        return _without_attempts(job_id, found.row)
+    pools = {entry.attempt.pool for entry in found.entries}
+    pool = "gpu" if "gpu" in pools else min(pools)
+    entries = [entry for entry in found.entries if entry.attempt.pool == pool]
+    runs = _runs(db if found.stored else None, entries)
+    last = runs[-1].entry.attempt
+    whole = parent_of(last.row.job_id)[:-1] == job_id and not last.row.job_id.isdigit()
+    shape = "job" if not whole else "array" if "_" in last.row.job_id else "het"
+
+    numbers: Counter[int] = Counter()
+    attempts = []
+    for run in runs:
+        numbers[run.entry.attempt.job] += 1
+        attempts.append(_attempt_view(run, numbers[run.entry.attempt.job], zone))
+    sums = total(run.entry.tally for run in runs)
+    final = {run.entry.attempt.job: run.entry.attempt for run in runs}.values()
+    states = Counter(attempt.state for attempt in final)
+    running = not all(attempt.ended for attempt in final)
+    estimated = any(run.entry.estimated for run in runs)
+    view = {
+        **_identity(job_id if whole else last.row.job_id, last.row),
+        "shape": shape,
+        "state": last.state if len(states) == 1 else "RUNNING" if running else "MIXED",
+        "pool": pool,
+        "estimated": estimated,
+        **figures(sums),
+        "attempts": attempts,
+        "shares": shares(sums),
+        **resources(entries, [use for run in runs for use in run.uses]),
+        "timelines": [] if shape == "array" else _timelines(runs, detail),
+        "array": array_view(entries, states) if shape == "array" else None,
+        "other_jobs": [_other(use, zone) for use in found.others],
+    }
+    view["verdict"] = verdict(view["hours"], view["factors"], POOL_UNITS[pool], running, estimated)
+    view["advice"] = advise(attempts, view["hours"]["allocated"])
+    view["notes"] = list(dict.fromkeys(_notes(view, runs, found, pools)))
+    return view
+
+
+def _identity(job_id: str, row: Allocation) -> View:
+    return {
+        "job_id": job_id,
+        "cluster": row.cluster or None,
+        "user": row.user,
+        "account": row.account,
+        "partition": row.partition,
+        "name": row.name,
+    }
+
+
+def _without_attempts(job_id: str, row: Allocation) -> View:
+    if row.start:
+        said = "Slurm's accounting shows no GPU for this job; `gpueff seff` gives its CPU figures."
+    else:
+        said = "It has not started, so it has used no GPU-hours."
+    return {
+        **_identity(job_id, row),
+        "shape": "job",
+        "state": row.state,
+        "pool": "gpu",
+        "estimated": False,
+        **figures(Tally()),
+        "shares": shares(Tally()),
+        "attempts": [],
+        **resources([], []),
+        "timelines": [],
+        "array": None,
+        "other_jobs": [],
+        "verdict": said,
+        "advice": [],
+        "notes": [],
+    }
+
+
+def _runs(db: Db | None, entries: Sequence[Entry]) -> list[_Run]:
+    if db is None:
+        return [_Run(entry, [], [], []) for entry in entries]
+    known: dict[str, Facts] = {}
+    for raw_ids in chunks({entry.attempt.row.raw_id for entry in entries}):
+        known |= stored_facts.load(db, raw_ids)
+    runs = []
+    for entry in entries:
+        row = entry.attempt.row
+        own = known.get(row.raw_id, Facts())
+        holds = holds_of(entry.attempt, [h for h in own.holds if h.cluster == row.cluster])
+        corrections = [c for c in own.corrections if c.allocation_id == row.id]
+        runs.append(_Run(entry, gpus_of(db, entry) if own.meters else [], holds, corrections))
+    return runs
+
+
+def _attempt_view(run: _Run, number: int, zone: tzinfo | None) -> View:
+    attempt, phases, sums, estimated, _ = run.entry
+    row = attempt.row
+    holds = defaultdict(list)
+    for hold in run.holds:
+        holds[hold.node].append(hold)
+    uses = run.uses
+    return {
+        "job_id": row.job_id,
+        "number": number,
+        "start": iso(attempt.start, zone),
+        "end": iso(attempt.end, zone),
+        "seconds": attempt.end - attempt.start,
+        "suspended_seconds": row.suspended_seconds,
+        "state": attempt.state,
+        "ended": attempt.ended,
+        "exit_code": row.exit_code,
+        "kind": phases.kind,
+        "kind_source": phases.kind_source,
+        "gpus": attempt.gpus,
+        "gpus_source": "hooks" if row.gpus is None else "AllocTRES",
+        "resized": len(attempt.pieces) > 1,
+        "gpu_model": row.gpu_model or next((h.model for h in run.holds if h.model), None),
+        "nodelist": row.nodelist,
+        "seconds_to_ready": None if phases.ready is None else phases.ready - attempt.start,
+        "ready_source": phases.ready_source,
+        "saved": iso(phases.saved, zone),
+        "saved_source": phases.saved_source,
+        "seconds_starting": phases.cuts(attempt)[0] - attempt.start,
+        "seconds_at_risk": attempt.end - phases.cuts(attempt)[1],
+        "estimated": estimated,
+        "readings_source": "sampler" if run.holds and uses else "import" if uses else None,
+        **figures(sums),
+        "devices": [gpus.gpu_view(use, holds[use.meter.series.node]) for use in uses],
+        "corrections": [
+            {
+                "time": iso(correction.time, zone),
+                "author": correction.author,
+                "reason": correction.reason,
+                "kind": correction.kind,
+                "saved": None if correction.saved is None else iso(correction.saved, zone),
+            }
+            for correction in run.corrections
+        ],
+    }
+
+
+def _timelines(runs: Sequence[_Run], detail: Detail) -> list[View]:
+    """Those of the attempts that held most, in their order."""
+    measured = [index for index, run in enumerate(runs) if run.entry.tally.observed]
+    largest = sorted(measured, key=lambda index: -runs[index].entry.tally.allocated)
+    timelines = []
+    for index in sorted(largest[: detail.attempts]):
+        run = runs[index]
+        attempt = run.entry.attempt
+        edges = gpus.slice_edges(attempt, detail.slices)
+        drawn = [
+            gpus.gpu_view(use, ()) | {"timeline": gpus.timeline(use, edges)}
+            for use in gpus.outliers(run.uses, detail.gpus)
+        ]
+        offsets = [edge - attempt.start for edge in edges]
+        timelines.append({"attempt_index": index, "edges_seconds": offsets, "devices": drawn})
+    return timelines
+
+
+def _other(use: Sequence[Entry], zone: tzinfo | None) -> View:
+    attempt = use[0].attempt
+    return _identity(attempt.row.job_id, attempt.row) | {"start": iso(attempt.start, zone)}
+
+
+def _notes(view: View, runs: Sequence[_Run], found: Found, pools: set[str]) -> Iterator[str]:
+    if not found.stored:
+        yield "From sacct alone: the database does not have this job."
+    if view["estimated"]:
+        yield "Some GPUs have only a mean for the whole run, so figures cut from it are estimates."
+    if view["pool"] not in ("gpu", "mig"):
+        yield "It shared its GPU, and a shared GPU's readings are not credited to one job."
+    if len(pools) > 1:
+        yield "Parts that held MIG slices or shared slots are left out; ask for them by their ids."
+    for run, attempt in zip(runs, view["attempts"], strict=True):
+        row = run.entry.attempt.row
+        if attempt["state"] == "COMPLETED" and row.usage.last_step_failed:
+            yield "It counts as completed, but its last step failed."
+        if attempt["state"] == RUNAWAY:
+            yield "Slurm never recorded its end, so it stops at its last sign of life."
+        if not attempt["ended"] and view["shape"] == "job":
+            yield f"As of {clock(attempt['end'])}."
+        if row.gpus is None:
+            yield "Slurm does not track gres/gpu here, so the count of GPUs is the hooks'."
+        if run.entry.surplus_gpus:
+            surplus = counted(run.entry.surplus_gpus, "GPU")
+            yield f"Readings of {surplus} were not used: that is more than the job held."
+        for hold in run.holds:
+            if hold.problem:
+                yield f"GPU {hold.gpu or hold.position} of {hold.node}: {hold.problem}."
