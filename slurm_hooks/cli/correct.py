@@ -53,7 +53,7 @@ def command(
         raise GpueffError(f"--saved must lie within the attempt, {span}")
     author = os.environ.get("SUDO_USER") or getpass.getuser()
     correction = Correction(attempt.row.id, now, author, reason, kind, instant)
-    with database.writing(config.database) as db, database.transaction(db):
+    with database.all_or_nothing(config.database) as db:
         facts.save_correction(db, attempt.row.raw_id, correction)
         ledger.refresh(db, config.kinds)
     shared.say(f"Corrected job {attempt.row.job_id}, which started {iso(attempt.start, zone)}.")

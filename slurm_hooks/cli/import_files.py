@@ -50,7 +50,7 @@ def command(paths: tuple[str, ...], **given: Any) -> None:
     config = shared.settings()
     problems = Problems()
     counts: Counter[str] = Counter()
-    with database.writing(config.database) as db, database.transaction(db):
+    with database.all_or_nothing(config.database) as db:
         options = files.Options(
             TimeReader(zone_named(given["tz"]), given["dates"]),
             partial(_owner, db, config, given) if given["job"] else None,

@@ -30,8 +30,8 @@ class Workload(NamedTuple):
 _RISKY = {"COMPLETED": 6, "FAILED": 1.5, "TIMEOUT": 1, "CANCELLED": 1, "OUT_OF_MEMORY": 0.5}
 _PREEMPTIBLE = {"COMPLETED": 6.0, "PREEMPTED": 3, "NODE_FAIL": 1}
 WORKLOADS = (
-    Workload("pretrain", 1.2, (16, 32), (10, 30), (88, 98), (15, 45), _PREEMPTIBLE, 5, None, 0.93),
-    Workload("finetune", 6, (2, 4, 8), (2, 14), (70, 95), (5, 30), _RISKY, 2, None, 0.7),
+    Workload("pretrain", 1.2, (16, 32), (10, 30), (88, 98), (25, 70), _PREEMPTIBLE, 5, None, 0.93),
+    Workload("finetune", 6, (2, 4, 8), (2, 14), (70, 95), (10, 50), _RISKY, 2, None, 0.7),
     Workload("train-nosave", 3, (2, 4), (4, 20), (75, 95), (3, 15), _RISKY),
     Workload("md-run", 4, (1,), (8, 24), (80, 96), (1, 3), _RISKY, 0.5, None, 0.15),
     Workload("one-gpu-code", 2, (4,), (3, 16), (70, 95), (2, 10), {"COMPLETED": 1}, None, 1),
@@ -81,7 +81,7 @@ def simulate(now: int, seed: int = 7) -> Iterator[Run]:
             if run.state in ("PREEMPTED", "NODE_FAIL"):
                 waiting.insert(0, run.job._replace(submit=run.end))
         # Demand drops at night.
-        if len(waiting) < 12 and rng.random() < (0.62 if clock // HOUR % 24 > 6 else 0.25):
+        if len(waiting) < 12 and rng.random() < (0.38 if clock // HOUR % 24 > 6 else 0.15):
             waiting += _submit(rng, ids, clock)
         for job in list(waiting):
             if devices := _place(free, job.gpus):

@@ -58,8 +58,7 @@ def _clear(path: Path) -> None:
                 raise GpueffError(f"{path} holds real jobs; give the demo another folder with -o")
     except database.NoDatabase:
         return
-    for suffix in ("", "-wal", "-shm"):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    database.remove(str(path))
 
 
 def _write_spool(root: Path, runs: Sequence[centre.Run]) -> None:

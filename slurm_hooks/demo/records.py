@@ -61,8 +61,8 @@ def node_facts(run: Run) -> Iterator[tuple[str, NodeFact]]:
     yield from ((node_name(run.devices[0][0]), Mark(CLUSTER, raw_id, *mark)) for mark in marks)
 
     level = rng.randint(*workload.util)
-    first = ready - ready % _READING_SECONDS + _READING_SECONDS
-    edges = sorted({run.start, ready, *range(first, run.end, _READING_SECONDS), run.end})
+    step = _READING_SECONDS if run.end - run.start > HOUR else 60
+    edges = sorted({run.start, ready, *range(ready - ready % step + step, run.end, step), run.end})
     loading = 55 if says_ready else 1
     utils = [min(100, max(1, level + rng.randint(-8, 8))) if e >= ready else loading for e in edges]
     memory = int(workload.memory_fill * _MEMORY_MIB)

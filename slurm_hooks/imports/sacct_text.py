@@ -1,4 +1,4 @@
-"""Cutting sacct's text into cells. It escapes nothing, so names can hold delimiters and newlines."""
+"""Cutting sacct's text into cells. It escapes nothing: names can hold delimiters and newlines."""
 
 import csv
 import re
@@ -25,8 +25,11 @@ _SHAPES = {
     for pattern, names in (
         (r"\d+([_+.]\S*)?", "jobid jobidraw"),
         (r"[A-Z_]+( by \d+)?", "state"),
-        (_TIME, "start end submit eligible"),
-        (_DURATION, "elapsed suspended timelimit timelimitraw totalcpu cputime usercpu systemcpu"),
+        (_TIME, "start end eligible"),
+        (_DURATION, "elapsed timelimit timelimitraw totalcpu cputime usercpu systemcpu"),
+        # These two are never blank, which tells them from the `||` of a command in SubmitLine.
+        (_TIME[1:], "submit"),
+        (_DURATION[1:], "suspended"),
         (_NUMBER, "elapsedraw alloccpus ncpus nnodes ntasks uid gid priority associd cputimeraw"),
         (_NUMBER, "maxrss consumedenergy consumedenergyraw dbindex reqcpus wckeyid"),
         (r"|\d+:\d+", "exitcode derivedexitcode"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from slurm_hooks.ledger.allocations import LIVE_STATES, OPEN_STATES, RUNAWAY, Allocation
-from slurm_hooks.ledger.facts import Hold
+from slurm_hooks.ledger.facts import Correction, Hold
 
 DAY = 86400
 CLOCK_SKEW_SECONDS = 5
@@ -79,6 +79,19 @@ def holds_of(attempt: Attempt, holds: Sequence[Hold]) -> list[Hold]:
         for hold in holds
         if attempt.start - CLOCK_SKEW_SECONDS <= hold.begin
         and hold.begin <= attempt.end + (600 if hold.last_seen == hold.begin else 0)
+    ]
+
+
+def corrections_of(attempt: Attempt, corrections: Sequence[Correction]) -> list[Correction]:
+    """Those of its last row, and of the rows that a resize closed."""
+    return [
+        correction
+        for correction in corrections
+        if correction.allocation_id == attempt.row.id
+        or (
+            correction.cluster == attempt.row.cluster
+            and attempt.start <= correction.row_start < attempt.row.start
+        )
     ]
 
 

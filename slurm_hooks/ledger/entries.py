@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from slurm_hooks.ledger.allocations import Allocation
-from slurm_hooks.ledger.attempts import Attempt, attempts_of, holds_of
+from slurm_hooks.ledger.attempts import Attempt, attempts_of, corrections_of, holds_of
 from slurm_hooks.ledger.attribution import Gpu, attribute
 from slurm_hooks.ledger.facts import Facts
 from slurm_hooks.ledger.hours import Tally, Watched, is_unused, tally
@@ -64,16 +64,11 @@ def _facts_for(attempt: Attempt, facts: Facts, rows: Sequence[Allocation]) -> Fa
     def matches(other: str) -> bool:
         return other == cluster or not (contested or (other and cluster))
 
-    pieces = {attempt.row.id} | {
-        row.id
-        for row in during
-        if row.cluster == cluster and attempt.start <= row.start < attempt.row.start
-    }
     return Facts(
         [meter for meter in facts.meters if matches(meter.series.cluster)],
         [mark for mark in facts.marks if matches(mark.cluster)],
         holds_of(attempt, [hold for hold in facts.holds if matches(hold.cluster)]),
-        [correction for correction in facts.corrections if correction.allocation_id in pieces],
+        corrections_of(attempt, facts.corrections),
     )
 
 

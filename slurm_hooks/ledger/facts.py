@@ -59,6 +59,9 @@ class Correction(NamedTuple):
     reason: str
     kind: str | None
     saved: int | None
+    # Of that row, as it is stored now.
+    cluster: str = ""
+    row_start: int = 0
 
 
 class Meter(Protocol):

@@ -31,7 +31,9 @@ def _heading(view: View) -> Iterator[str]:
         keys += [
             key for key in ("activity", "reliability", "cold_start") if ratios[key] is not None
         ]
-        yield from wrapped(" × ".join(f"{k.replace('_', ' ')} {factor(view, k, 1)}" for k in keys))
+        # Underscores keep each factor on one line.
+        chain = " ×_".join(f"{key} {factor(view, key, 1)}".replace(" ", "_") for key in keys)
+        yield from (line.replace("_", " ") for line in wrapped(chain))
         low, high = (percent(ratios[f"effective_{end}"], 2) for end in ("low", "high"))
         bounds = f" Effective utilisation lies between {low} and {high}." if low != high else ""
         yield from wrapped(f"Coverage is {percent(ratios['coverage'], 1)}.{bounds}")
@@ -70,7 +72,7 @@ def _breakdown(view: View, name: str) -> Iterator[str]:
         ]
         for key, group in shown
     ]
-    yield from table([name, "attempts", "allocated", *(b.replace("_", " ") for b in buckets)], rows)
+    yield from table([name, "attempts", "held", *(b.replace("_", " ") for b in buckets)], rows)
     if len(groups) > len(shown):
         yield f"and {len(groups) - len(shown):,} more: gpueff jobs --by {name}"
 

@@ -24,7 +24,7 @@ def debug_text(seff: View) -> str:
     array_id = (seff["array_job_id"] or "").replace("_", " ") or " "
     values = (
         *(seff["raw_id"], array_id.split(" ")[0], seff["user"], seff["group"], seff["state"]),
-        *(seff["cluster"], seff["cpus"], seff["nodes"], f"{seff['memory_bytes'] / 1024:.0f}"),
+        *(seff["cluster"], seff["cpus"], seff["nodes"], f"{(seff['memory_bytes'] or 0) / 1024:.0f}"),
         *(int(seff["memory_unit"] == "node"), seff["cpu_seconds"], seff["seconds"]),
         *(f"{(seff['memory_used_bytes'] or 0) / 1024:.15g}", seff["exit_code"]),
     )
@@ -57,8 +57,8 @@ def _seff_lines(seff: View) -> Iterator[str]:
     yield f"Job Wall-clock time: {_time(seff['seconds'])}"
     yield f"Memory Utilized: {_size(seff['memory_used_bytes'])}"
     each = f"{_size(seff['memory_each_bytes'])}/{seff['memory_unit']}"
-    memory = _size(seff["memory_bytes"])
-    yield f"Memory Efficiency: {_share(seff['memory_percent'])} of {memory} ({each})"
+    whole = "" if seff["memory_bytes"] is None else f" of {_size(seff['memory_bytes'])} ({each})"
+    yield f"Memory Efficiency: {_share(seff['memory_percent'])}{whole}"
     if seff["largest_task_percent"]:
         yield (
             "The task which had the largest memory consumption differs by "

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -66,6 +66,28 @@ def writing(path: str) -> Iterator[Db]:
 
 
 @contextmanager
+def all_or_nothing(path: str) -> Iterator[Db]:
+    """One transaction. If it fails, a database that it made is removed again."""
+    is_new = not os.path.exists(path)
+    with writing(path) as db:
+        try:
+            with transaction(db):
+                yield db
+        except BaseException:
+            # Another writer may have got in first.
+            written = "SELECT 1 FROM ledger_rules UNION SELECT 1 FROM clusters"
+            if is_new and not db.execute(written).fetchone():
+                remove(path)
+            raise
+
+
+def remove(path: str) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(FileNotFoundError):
+            os.unlink(path + suffix)
+
+
+@contextmanager
 def transaction(db: Db) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
     with db:
@@ -107,12 +129,14 @@ def _version(db: Db, path: str) -> int:
 def _lock(descriptor: int, path: str) -> None:
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while True:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise GpueffError(f"another gpueff is writing {path}; try again later") from None
-            time.sleep(0.05)
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(descriptor).st_nlink:
+                return
+            raise GpueffError(f"{path} was removed while this waited for it; try again")
+        if time.monotonic() > deadline:
+            raise GpueffError(f"another gpueff is writing {path}; try again later")
+        time.sleep(0.05)
 
 
 @contextmanager

@@ -72,7 +72,7 @@ def save(db: Db, facts: Iterable[Fact]) -> Counter[str]:
 
 
 def save_correction(db: Db, raw_id: str, correction: Correction) -> None:
-    db.execute("INSERT INTO corrections VALUES (?,?,?,?,?,?,NULL)", correction)
+    db.execute("INSERT INTO corrections VALUES (?,?,?,?,?,?,NULL)", correction[:6])
     note_changed(db, [raw_id])
 
 
@@ -87,10 +87,11 @@ def load(db: Db, raw_ids: Sequence[str]) -> dict[str, Facts]:
         found[row[1]][1].append(Mark(*row))
     for row in db.execute(f"SELECT * FROM holds WHERE {among}", raw_ids):
         found[row[1]][2].append(Hold(*row))
-    query = f"""SELECT raw_id, c.* FROM allocations a JOIN corrections c ON c.allocation_id = a.id
+    query = f"""SELECT raw_id, allocation_id, time, author, reason, kind, saved, cluster, start
+        FROM allocations a JOIN corrections c ON c.allocation_id = a.id
         WHERE {among} ORDER BY c.id"""
     for row in db.execute(query, raw_ids):
-        found[row[0]][3].append(Correction(*row[1:-1]))
+        found[row[0]][3].append(Correction(*row[1:]))
     return {raw_id: Facts(*lists) for raw_id, lists in found.items()}
 
 

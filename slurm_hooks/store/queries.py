@@ -62,8 +62,8 @@ def with_ids(db: Db, ids: Sequence[int]) -> Iterator[Entry]:
 
 
 def extent(db: Db) -> Window | None:
-    """From the first start to the last end."""
-    query = 'SELECT (SELECT min(start) FROM ledger), (SELECT max("end") FROM ledger)'
+    """From the first start to the last end, and past an attempt that has no length there."""
+    query = 'SELECT min(start), max(max("end"), max(start) + 1) FROM ledger'
     first, last = db.execute(query).fetchone()
     return None if first is None else Window(first, last)
 

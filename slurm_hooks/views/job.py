@@ -6,7 +6,7 @@ from datetime import tzinfo
 from typing import NamedTuple
 
 from slurm_hooks.ledger.allocations import RUNAWAY, Allocation
-from slurm_hooks.ledger.attempts import holds_of
+from slurm_hooks.ledger.attempts import corrections_of, holds_of
 from slurm_hooks.ledger.entries import Entry
 from slurm_hooks.ledger.facts import Correction, Facts, Hold
 from slurm_hooks.ledger.hours import Tally, total
@@ -125,7 +125,7 @@ def _runs(db: Db | None, entries: Sequence[Entry]) -> list[_Run]:
         row = entry.attempt.row
         own = known.get(row.raw_id, Facts())
         holds = holds_of(entry.attempt, [h for h in own.holds if h.cluster == row.cluster])
-        corrections = [c for c in own.corrections if c.allocation_id == row.id]
+        corrections = corrections_of(entry.attempt, own.corrections)
         runs.append(_Run(entry, gpus_of(db, entry) if own.meters else [], holds, corrections))
     return runs
 

@@ -56,8 +56,8 @@ def seff_view(row: Allocation) -> View:
         "cpu_seconds": cpu_seconds,
         "cpu_percent": _percent(cpu_seconds, seconds * cpus),
         "memory_used_bytes": used,
-        "memory_bytes": memory,
-        "memory_percent": _percent(used, memory),
+        "memory_bytes": memory if memory or known else None,
+        "memory_percent": _percent(used, memory) if memory or known else None,
         "memory_unit": "core" if row.memory_per_cpu else "node",
         "memory_each_bytes": memory / (cpus if row.memory_per_cpu else nodes),
         "largest_task_percent": 100 * ratio

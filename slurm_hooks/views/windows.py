@@ -19,8 +19,7 @@ def choose(db: Db, since: int | None, until: int | None, usual: Window, now: int
     if since is None and until is None:
         if queries.any_in(db, usual):
             return usual
-        stored = queries.extent(db)
-        return Window(stored.since, max(stored.until, stored.since + 1)) if stored else usual
+        return queries.extent(db) or usual
     if until is None:
         until = max(now, queries.last_end(db))
     if since is None:

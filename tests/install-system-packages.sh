@@ -1,0 +1,13 @@
+#!/bin/sh
+# Installs what the tests need beyond Python. Without root and apt it does nothing, and the tests
+# that lack something skip and say so.
+set -eu
+if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then exit 0; fi
+set -- slurmctld slurmd slurmdbd slurm-client libslurm-dev munge mariadb-server iproute2 gcc \
+    libc6-dev chromium man-db shellcheck
+if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed)" != $# ]; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+fi
+root=${GPUEFF_TEST_SLURM_ROOT:-/var/tmp/gpueff-test-slurm-24.11}
+[ -e "$root/complete" ] || { apt-get update -qq && "$(dirname "$0")/cluster/mkroot.sh" trixie "$root"; }
