@@ -39,6 +39,8 @@ def _parse(text: str, now: int, zone: tzinfo | None) -> int:
     if re.match(r"\d{4}-|\d{8}", text):
         moment = datetime.fromisoformat(text.upper())
         return int((moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp())
+    if not text:
+        raise ValueError(text)
     today = datetime.fromtimestamp(now, zone).replace(hour=0, minute=0, second=0, fold=0)
     if text in ("yesterday", "tomorrow"):
         return int((today + timedelta(days=1 if text == "tomorrow" else -1)).timestamp())

@@ -13,7 +13,7 @@ _UNKNOWN = frozenset(
     {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "not supported", "unknown error"}
     | {"gpu is lost", "gpu requires reset", "insufficient permissions"}
 )
-_WITH_UNIT = re.compile(r"(.*?)\s*(?:%|MiB|W)?")
+_UNIT = re.compile(r"(?:%|MiB|W)$")
 
 
 def named_rows(table: Table, problems: Problems) -> Iterator[tuple[int, list[str]]]:
@@ -56,7 +56,7 @@ def number(text: str, column: str) -> float | None:
     except ValueError:
         if text.strip("[]").lower() in _UNKNOWN:
             return None
-        bare = _WITH_UNIT.sub(r"\1", text[:100], count=1)
+        bare = _UNIT.sub("", text)
         try:
             value = float(bare.replace(",", "."))
         except ValueError:

@@ -37,8 +37,8 @@ def facts(stream: io.BufferedReader, options: Options, problems: Problems) -> It
         if stream.peek(64).removeprefix(_BOM).lstrip()[:1] == b"{":
             yield from _from_json(stream, options, problems)
         else:
-            text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace")
-            yield from _from_table(text, options, problems)
+            with io.TextIOWrapper(stream, "utf-8-sig", errors="replace") as text:
+                yield from _from_table(text, options, problems)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise GpueffError(f"{problems.source}: the gzip file is damaged: {error}") from error
     except GpueffError as error:

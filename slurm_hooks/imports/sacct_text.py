@@ -18,7 +18,8 @@ _COMMA_LISTS = re.compile(r".*tres.*|nodelist|flags|partition|licenses")
 _TIME = r"|Unknown|None|\d.*:.*|\d{9,10}"
 _DURATION = r"|[\d:.-]+|UNLIMITED|INVALID|Partition_Limit"
 _NUMBER = r"|\d[\d.]*[KMGT]?"
-_TRES = r"|[\w/:.+-]+=[^=,]*(,[\w/:.+-]+=[^=,]*)*"
+_TRES_ITEM = r"(?:billing|cpu|energy|v?mem|node|pages|\w+/[\w:.+@-]+)=[^=,]*"
+_TRES = rf"|{_TRES_ITEM}(,{_TRES_ITEM})*"
 # What a column can hold. These decide which cell a stray delimiter belongs to.
 _SHAPES = {
     name: re.compile(pattern)
@@ -201,7 +202,10 @@ class _Delimited:
         if self._shapes[index] is None:
             return list(range(start + 1, last + 1))
         join = self._delimiter.join
-        return [e for e in range(start + 1, last + 1) if self._holds(index, join(cells[start:e]))]
+        ends = [e for e in range(start + 1, last + 1) if self._holds(index, join(cells[start:e]))]
+        # With commas, a name is not taken to start with the last items of the list before it.
+        before_name = self._columns[index : index + 2] == ["alloctres", "jobname"]
+        return [e for e in ends if e < len(cells)][-1:] if before_name else ends
 
     def _reachable(self, cells: Sequence[str]) -> list[set[int]]:
         """For each count of columns, how many cells they can take up."""

@@ -32,8 +32,8 @@ def attribute(
         tiers: tuple[list[Gpu], ...] = ([], [], [])
         for meter in meters:
             totals = meter.until(piece[1]).minus(meter.until(piece[0]))
-            if any(totals):
-                mean_only = _is_mean_only(meter, attempt)
+            if any(totals) or meter.peak_memory_mib(*piece[:2]) is not None:
+                mean_only = not any(totals) or _is_mean_only(meter, attempt)
                 held = (meter.series.node, meter.series.gpu) in sampled
                 tier = _MEAN if mean_only else _SAMPLED if held else _IMPORTED
                 tiers[tier].append(Gpu(meter, [piece[:2]], totals, mean_only))

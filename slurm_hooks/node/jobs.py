@@ -137,6 +137,8 @@ class Jobs:
             return hold._replace(problem="Slurm's number for it matches no GPU that answers")
         gpu = str(device.number if device.minor is None else device.minor)
         hold = hold._replace(gpu=gpu, uuid=device.uuid, model=device.model, problem=None)
+        # The driver's buffer reaches back over the time that NVML took to start.
+        self.cursors.setdefault(device.uuid, Cursor(hold.begin))
         if device.memory_total_mib:
             self.facts.append((hold.node, MemorySize(_series(hold), device.memory_total_mib)))
         return hold

@@ -21,10 +21,14 @@ def seff_text(seff: View, job: View | None) -> str:
 
 
 def debug_text(seff: View) -> str:
-    array_id = (seff["array_job_id"] or "").replace("_", " ") or " "
     values = (
-        *(seff["raw_id"], array_id.split(" ")[0], seff["user"], seff["group"], seff["state"]),
-        *(seff["cluster"], seff["cpus"], seff["nodes"], f"{(seff['memory_bytes'] or 0) / 1024:.0f}"),
+        *(seff["raw_id"], seff["array_job_id"] or "", seff["user"], seff["group"], seff["state"]),
+        *(
+            seff["cluster"],
+            seff["cpus"],
+            seff["nodes"],
+            f"{(seff['memory_bytes'] or 0) / 1024:.0f}",
+        ),
         *(int(seff["memory_unit"] == "node"), seff["cpu_seconds"], seff["seconds"]),
         *(f"{(seff['memory_used_bytes'] or 0) / 1024:.15g}", seff["exit_code"]),
     )

@@ -77,7 +77,7 @@ def count(text: str) -> int | None:
     """A whole number. Without --noconvert, sacct writes 2048 as 2K; 2.50K is exact too."""
     if text.isascii() and text.isdigit():
         return int(text) if len(text) < 16 else None
-    return size_bytes(text) if text[-1:] in ("K", "M") or text.endswith(".0") else None
+    return size_bytes(text) if text[-1:].upper() in ("K", "M") or text.endswith(".0") else None
 
 
 def tres_item(text: str, key: str) -> str:

@@ -127,8 +127,8 @@ def test_a_killed_node_ships_its_journal_once_it_is_back(lab):
     assert attempt["state"] == "NODE_FAIL"
     alive = lab.crashed_at - instant(attempt["start"])
     dead = attempt["seconds"] - alive
-    # Its last sample is up to an interval old, and its first up to a second late.
-    assert_seconds(attempt, 2.4, kept=2 * 10, lost=2 * (alive - 10), unobserved=2 * dead)
+    # Its last sample is up to an interval old, and Slurm's times are whole seconds.
+    assert_seconds(attempt, 2.6, kept=2 * 10, lost=2 * (alive - 10), unobserved=2 * dead)
 
 
 def test_two_of_four_gpus_are_unused(lab):

@@ -34,7 +34,7 @@ def test_while_slurmdbd_is_down_the_spool_is_read_and_the_rest_waits(lab):
 
 def test_the_waiting_queue_is_recorded(lab):
     job = lab.submit("true", "--gres=gpu:3", "--begin=now+1hour", "--array=1-5")
-    wait_until(lambda: "BeginTime" in lab.run("squeue", "-h"))
+    lab.wait_for(job, "PENDING")
     lab.gpueff("reconcile")
     assert "has not started" in lab.gpueff(job).stdout
     lab.run("scancel", job)
@@ -50,7 +50,9 @@ def test_back_filling_finds_old_jobs_a_reused_id_and_a_runaway(lab):
     lab.wait_for(runaway, "COMPLETED")
     lab.wait_for(done, "COMPLETED")
     # Slurm's own rows, moved 40 and 3 days back under ids that the controller never knew.
-    shift = ", ".join(f"time_{t} = time_{t} - {{0}}" for t in ("submit", "eligible", "start", "end"))
+    shift = ", ".join(
+        f"time_{t} = time_{t} - {{0}}" for t in ("submit", "eligible", "start", "end")
+    )
     table = "UPDATE lab_job_table SET"
     sql(lab, f"{table} {shift.format(40 * 86400)}, id_job = 9001 WHERE id_job = {done}")
     sql(lab, f"{table} {shift.format(3 * 86400)}, id_job = 9001 WHERE id_job = {runaway}")

@@ -19,6 +19,9 @@ JOBS = {
     "running": ("sleep 600", "--gres=gpu:1"),
 }
 
+# One job's clock runs on. For the other, which was given no memory, seff prints "of 16.00 B".
+UNLIKE = {"running": "time", "cancelled before it ran": "Memory Efficiency"}
+
 
 @pytest.fixture(scope="module")
 def lab():
@@ -32,13 +35,13 @@ def lab():
         yield lab
 
 
-def assert_same(lab, *arguments, timeless=False):
+def assert_same(lab, *arguments, but=None):
     theirs = lab.control("exec", "seff", *arguments, check=False)
     ours = lab.gpueff("seff", *arguments, status=None)
     lines = [theirs.stdout.splitlines(), ours.stdout.splitlines()]
     lines[1] = [line for line in lines[1] if not line.startswith("GPU")]
-    if timeless:
-        lines = [[line for line in own if "time" not in line] for own in lines]
+    if but:
+        lines = [[line for line in own if but not in line] for own in lines]
     assert (ours.exit_code, lines[1]) == (theirs.returncode, lines[0])
     return ours.stdout
 
@@ -48,7 +51,7 @@ def assert_same(lab, *arguments, timeless=False):
 def test_the_lines_and_the_status_are_seffs(lab, stored, name):
     if stored:
         lab.gpueff("reconcile")
-    printed = assert_same(lab, lab.jobs[name], timeless=name == "running")
+    printed = assert_same(lab, lab.jobs[name], but=UNLIKE.get(name))
     assert ("\nGPUs: " in printed) == ("--gres=gpu:1" in JOBS[name])
 
 
