@@ -108,7 +108,7 @@ class _Delimited:
                         held[1][-1] += f"\n{text}"
                     continue
                 cells = self._repaired(number, text)
-            if cells and (padding in text or text[0] == " " or f" {delimiter}" in text):
+            if cells and (padding in text or " " in (text[0], text[-1]) or f" {delimiter}" in text):
                 cells = [cell.strip() for cell in cells]
             if held:
                 yield held
