@@ -3,6 +3,7 @@
 python -m benchmarks.run [ATTEMPTS]
 """
 
+import compileall
 import json
 import os
 import platform
@@ -115,6 +116,8 @@ def queries(folder, attempts):
 
 
 def main():
+    # As pip does when it installs a package.
+    compileall.compile_dir(ROOT / "slurm_hooks", quiet=1)
     attempts = int(sys.argv[1]) if sys.argv[1:] else 4_000_000
     lines = [
         "# Benchmark results",

@@ -50,6 +50,8 @@ class TimeReader:
 
     def candidates(self, text: str) -> tuple[float, ...]:
         """Each instant that a text can mean: two in the hour when the clocks go back."""
+        if len(text) == 10 and text.isdecimal() and EARLIEST <= (epoch := int(text)) <= LATEST:
+            return (epoch,)
         try:
             return (self._hours[text[:13]] + self._minutes_and_seconds[text[13:]],)
         except KeyError:

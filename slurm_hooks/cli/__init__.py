@@ -1,5 +1,7 @@
 """The command line. Each command's module is imported only when it runs."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -80,4 +82,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
+    # Rows make no cycles, so frequent collections, and the one at exit, would only cost time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     cli(prog_name="gpueff")

@@ -21,9 +21,10 @@ class Usage(NamedTuple):
 
     def plus(self, other: "Usage") -> "Usage":
         # The two fields of the peak step stay together, and so do those of the last step.
-        peak = max(self, other, key=lambda u: (u[3] or 0, u[4] or 0, u[3] is not None))
-        last = max(self, other, key=lambda u: (u[5] or 0, u[6] or False))
-        return Usage._make((*map(_greater, self[:3], other[:3]), *peak[3:5], *last[5:]))
+        a, b = self, other
+        peak = a if b[3] is None or (a[3] or 0, a[4] or 0) > (b[3], b[4] or 0) else b
+        last = a if b[5] is None or (a[5] or 0, a[6]) > (b[5], b[6]) else b
+        return Usage._make((*map(_greater, a[:3], b[:3]), *peak[3:5], *last[5:]))
 
 
 class Allocation(NamedTuple):

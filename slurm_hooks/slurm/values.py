@@ -66,13 +66,14 @@ def duration(text: str) -> float | None:
 
 
 def size_bytes(text: str, bare_unit: int = 1) -> int | None:
-    match = _SIZE.fullmatch(text)
+    match = _SIZE.fullmatch(text) if text else None
     if match is None:
         return None
     unit = 1024 ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else bare_unit
     return min(round(float(match[1]) * unit), 2**62)
 
 
+@lru_cache(4096)
 def count(text: str) -> int | None:
     """A whole number. Without --noconvert, sacct writes 2048 as 2K; 2.50K is exact too."""
     if text.isascii() and text.isdigit():

@@ -39,7 +39,8 @@ def outliers(uses: Sequence[GpuUse], limit: int) -> list[GpuUse]:
     if len(uses) <= limit:
         return list(uses)
     ranked = sorted(uses, key=lambda use: ratio(use.totals.busy_us, use.totals.observed_us) or 0)
-    return [*ranked[: limit - 2], ranked[(len(ranked) + limit - 3) // 2], ranked[-1]]
+    least = max(0, limit // 2 - 2)
+    return [*ranked[:least], ranked[len(ranked) // 2], ranked[-1]]
 
 
 def slice_edges(attempt: Attempt, slices: int) -> list[int]:
