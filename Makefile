@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick lint format docs bench
+.PHONY: demo test test-quick lint format docs bench bench-checkpoints
 
 demo: .venv/.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" gpueff demo
@@ -30,6 +30,10 @@ docs: .venv/.installed
 bench: .venv/.installed-dev
 	tests/install-system-packages.sh
 	$(BIN)/python -m benchmarks.run
+
+bench-checkpoints: .venv/.installed-dev
+	tests/install-system-packages.sh
+	$(BIN)/python -m benchmarks.checkpoints
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -40,7 +40,7 @@ def row(work, ours, peer=None, theirs=None):
 
 
 def hooks(folder):
-    """With a sampler running, as on a node. It has no driver, so there is no release to wait for."""
+    """With a sampler running, as on a node. With no driver, there is no release to wait for."""
     run = folder / "run"
     (folder / "node.toml").write_text(f'spool = "{folder}"\nsampler.journal = "{folder}/j.db"\n')
     (folder / "empty.sh").write_text("#!/bin/sh\n")

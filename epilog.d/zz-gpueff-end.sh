@@ -17,8 +17,8 @@ umask 077
 # A requeued job's next prolog must not wipe marks that the sampler has yet to read.
 [ ! -s "$run/marks/$job" ] || mv "$run/marks/$job" "$run/events/$job.$$.marks"
 
-printf '%s\n' "$SLURM_CLUSTER_NAME" "$SLURMD_NODENAME" "$SLURM_JOB_GPUS" \
-    "$CUDA_VISIBLE_DEVICES" "$SLURM_CONF" . >"$run/events/$job.$$.end"
+printf '%s\0' "$SLURM_CLUSTER_NAME" "$SLURMD_NODENAME" "$SLURM_JOB_GPUS" \
+    "$CUDA_VISIBLE_DEVICES" "$SLURM_CONF" >"$run/events/$job.$$.end"
 
 sampler_runs() {
     read -r pid <"$run/sampler.pid" && read -r _ name state _ <"/proc/$pid/stat" &&

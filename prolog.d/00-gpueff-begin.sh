@@ -18,8 +18,10 @@ umask 077
 # The + keeps chown from asking a directory server about the user.
 true >"$run/marks/$job" && chown "+$SLURM_JOB_UID" "$run/marks/$job"
 
-printf '%s\n' "$SLURM_CLUSTER_NAME" "$SLURMD_NODENAME" "$SLURM_JOB_GPUS" \
-    "$CUDA_VISIBLE_DEVICES" "$SLURM_CONF" . >"$run/events/$job.$$.begin"
+printf '%s\0' "$SLURM_CLUSTER_NAME" "$SLURMD_NODENAME" "$SLURM_JOB_GPUS" \
+    "$CUDA_VISIBLE_DEVICES" "$SLURM_CONF" "$SLURM_JOB_UID" "$SLURM_JOB_GID" "$SLURM_JOB_COMMENT" \
+    "$SPANK_GPUEFF_READY" "$SPANK_GPUEFF_CHECKPOINT" "$SPANK_GPUEFF_KIND" "$SPANK_GPUEFF_MAIL" \
+    >"$run/events/$job.$$.begin"
 
 read -r pid <"$run/sampler.pid" && read -r _ name state _ <"/proc/$pid/stat" &&
     [ "$name" = "(gpueff-sampler)" ] && [ "$state" != Z ] && exit

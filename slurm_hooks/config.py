@@ -1,10 +1,12 @@
 """The site's settings: one optional TOML file."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.ledger.kinds import KINDS, KindRule
+from slurm_hooks.watch.signals import Signal, check
 
 DEFAULT_PATH = "/etc/gpueff/config.toml"
 _STATE_DIR = "/var/lib/gpueff"
@@ -17,6 +19,7 @@ class SamplerConfig(NamedTuple):
     journal: str = "/var/lib/gpueff-node/journal.db"
     gpu_order: str = "auto"
     spool_user: str = "gpueff"
+    watch: bool = True
 
 
 class SlurmConfig(NamedTuple):
@@ -31,6 +34,8 @@ class Config(NamedTuple):
     sampler: SamplerConfig = SamplerConfig()
     slurm: SlurmConfig = SlurmConfig()
     kinds: tuple[KindRule, ...] = ()
+    signals: tuple[Signal, ...] = ()
+    peak_tflops: Mapping[str, float] = {}
 
 
 def load(path: str | None, database: str | None = None) -> Config:
@@ -60,17 +65,35 @@ def _read(path: str) -> Config:
 def _parse(document: dict[str, Any]) -> Config:
     sampler = SamplerConfig(**_checked(document.pop("sampler", {}), SamplerConfig(), "sampler."))
     slurm = SlurmConfig(**_checked(document.pop("slurm", {}), SlurmConfig(), "slurm."))
-    tables = document.pop("kinds", [])
-    if not isinstance(tables, list):
-        raise ValueError("write each rule under its own [[kinds]] heading")
-    kinds = tuple(
-        KindRule(**{"kind": "", **_checked(table, KindRule(""), "kinds.")}) for table in tables
-    )
+    kinds = _rules(document, "kinds", KindRule(""))
+    signals = _rules(document, "signals", Signal(""))
+    for signal in signals:
+        check(signal)
+    peaks = _numbers(document.pop("peak_tflops", {}), "peak_tflops")
     if any(rule.kind not in KINDS for rule in kinds):
         raise ValueError(f"kinds.kind must be one of {', '.join(KINDS)}")
     if sampler.gpu_order not in ("auto", "nvml", "minor"):
         raise ValueError("sampler.gpu_order must be one of auto, nvml, minor")
-    return Config(**_checked(document, Config(), ""), sampler=sampler, slurm=slurm, kinds=kinds)
+    return Config(**_checked(document, Config(), ""))._replace(
+        sampler=sampler, slurm=slurm, kinds=kinds, signals=signals, peak_tflops=peaks
+    )
+
+
+def _rules(document: dict[str, Any], key: str, blank: Any) -> tuple[Any, ...]:
+    tables = document.pop(key, [])
+    if not isinstance(tables, list):
+        raise ValueError(f"write each rule under its own [[{key}]] heading")
+    return tuple(blank._replace(**_checked(table, blank, f"{key}.")) for table in tables)
+
+
+def _numbers(table: object, key: str) -> dict[str, float]:
+    if not isinstance(table, dict) or not all(map(_is_amount, table.values())):
+        raise ValueError(f"{key} must be a table of numbers above 0")
+    return table
+
+
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < 1e12
 
 
 def _checked(table: object, defaults: NamedTuple, prefix: str) -> dict[str, Any]:
@@ -80,7 +103,11 @@ def _checked(table: object, defaults: NamedTuple, prefix: str) -> dict[str, Any]
         if key not in defaults._fields:
             known = ", ".join(defaults._fields)
             raise ValueError(f"unknown key {prefix}{key}; the keys here are {known}")
-        if isinstance(getattr(defaults, key), int):
+        default = getattr(defaults, key)
+        if isinstance(default, bool):
+            if not isinstance(value, bool):
+                raise ValueError(f"{prefix}{key} must be true or false")
+        elif isinstance(default, int):
             if type(value) is not int or value < 1:
                 raise ValueError(f"{prefix}{key} must be a whole number above 0")
         elif not isinstance(value, str):

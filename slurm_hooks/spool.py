@@ -6,7 +6,16 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from slurm_hooks.ledger.facts import MARKS, Hold, Mark, MemorySize, Readings, Series
+from slurm_hooks.ledger.facts import (
+    NODE_MARKS,
+    Hold,
+    Mark,
+    MemorySize,
+    Progress,
+    Readings,
+    Series,
+    Watch,
+)
 from slurm_hooks.ledger.readings import MAX_READING_SECONDS, Reading, percent_or_unknown
 
 FORMAT = 1
@@ -14,7 +23,7 @@ SUFFIX = ".json.gz"
 MAX_BYTES = 64_000_000
 _EARLIEST, _LATEST = 0, 2**33
 
-NodeFact = Hold | Mark | MemorySize | Readings
+NodeFact = Hold | Mark | MemorySize | Progress | Readings | Watch
 
 
 class NewerFormat(Exception):
@@ -68,8 +77,8 @@ def _time(value: Any) -> int:
     return value
 
 
-def _amount(value: Any) -> float | None:
-    return float(value) if value is not None and 0 <= value < 1e7 else None
+def _amount(value: Any, limit: float = 1e7) -> float | None:
+    return float(value) if value is not None and 0 <= value < limit else None
 
 
 def _hold(
@@ -80,10 +89,25 @@ def _hold(
     return Hold._make((*names, *_texts(rest[0]), *details))
 
 
-def _mark(cluster: Any, raw_id: Any, time: Any, mark: Any) -> Mark:
-    if mark not in MARKS:
+def _mark(*fields: Any) -> Mark:
+    mark = Mark(*fields)
+    if mark.mark not in NODE_MARKS:
         raise ValueError("unknown mark")
-    return Mark._make((*_texts(cluster, raw_id), _time(time), mark))
+    size = _amount(mark.size_bytes, 2**53)
+    details = *_texts(mark.source), _amount(mark.seconds), None if size is None else int(size)
+    return Mark._make((*_texts(*mark[:2]), _time(mark.time), mark.mark, *details))
+
+
+def _progress(cluster: Any, raw_id: Any, time: Any, done: Any, unit: Any, flops: Any) -> Progress:
+    counted = _time(time), _amount(done, 1e30) or 0, *_texts(unit), _amount(flops, 1e30)
+    return Progress._make((*_texts(cluster, raw_id), *counted))
+
+
+def _watch(*fields: Any) -> Watch:
+    watch = Watch(*fields)
+    doubt = watch.doubted_at and _time(watch.doubted_at)
+    problem = watch.problem and next(_texts(watch.problem))
+    return Watch._make((*_texts(*watch[:3]), *map(_time, watch[3:5]), doubt, problem))
 
 
 def _memory_size(series: Any, mib: Any) -> MemorySize:
@@ -104,5 +128,7 @@ _READERS: dict[str, Callable[..., NodeFact]] = {
     "Hold": _hold,
     "Mark": _mark,
     "MemorySize": _memory_size,
+    "Progress": _progress,
     "Readings": _readings,
+    "Watch": _watch,
 }

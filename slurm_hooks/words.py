@@ -84,6 +84,32 @@ def bucket_amount(hours: Mapping[str, Any], bucket: str, unknown: str = NOT_MEAS
     return ("up to " if hours.get(f"{bucket}_unconfirmed") else "") + amount(hours[bucket], unknown)
 
 
+def saves(attempt: Mapping[str, Any]) -> str:
+    count = attempt["checkpoints"]
+    return f"{count:,} seen" if count else str(attempt["checkpoint"])
+
+
+def phases(attempt: Mapping[str, Any]) -> list[str]:
+    """Sentences on an attempt's saving, teardown and progress."""
+    said = []
+    if attempt["checkpoints"]:
+        took = attempt["saving_seconds"]
+        spent = f", spent {duration(took)} saving" if took and took >= 1 else ""
+        found = f"{counted(attempt['checkpoints'], 'checkpoint')} ({attempt['checkpoint_source']})"
+        said.append(f"Made {found}{spent}.")
+    if (attempt["teardown_seconds"] or 0) >= 30:
+        said.append(f"Idle for the last {duration(attempt['teardown_seconds'])}.")
+    if progress := attempt["progress"]:
+        unit, each = progress["unit"], progress["gpu_hours_each"]
+        scale = next((10**n for n in range(0, 12, 3) if each * 10**n >= 0.01), 10**12)
+        mfu = "" if progress["mfu"] is None else f"; MFU {percent(progress['mfu'], 1)}"
+        said.append(
+            f"{amount(progress['per_second'])} {unit} a second; "
+            f"{amount(each * scale)} GPU-hours for {f'{scale:,}' if scale > 1 else 'each'}{mfu}."
+        )
+    return said
+
+
 def factor(
     view: Mapping[str, Any], key: str, decimals: int = 0, unknown: str = NOT_MEASURED
 ) -> str:

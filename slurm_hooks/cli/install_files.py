@@ -27,16 +27,17 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option(
     "--share", type=_FOLDER, help="Write man pages and completions here: /usr/local/share."
 )
-def command(hooks: Path | None, units: Path | None, share: Path | None) -> None:
-    """Write the hooks, systemd units, man pages and shell completions.
+@click.option("--plugin", type=_FOLDER, help="Write the Slurm plugin's source and Makefile here.")
+def command(**folders: Path | None) -> None:
+    """Write the hooks, systemd units, man pages, shell completions or the plugin's source.
 
     Hooks and units name this copy of gpueff by its full path. Other files in those folders are
     left alone, and slurm.conf is not touched.
     """
-    if not (hooks or units or share):
-        raise click.UsageError("give --hooks, --units or --share")
+    if not any(folders.values()):
+        raise click.UsageError("give --hooks, --units, --share or --plugin")
     os.umask(0o022)
-    for path, text in _files(hooks, units, share):
+    for path, text in _files(**folders):
         path.parent.mkdir(parents=True, exist_ok=True)
         # Slurm must never find half a hook, and its globs pass over names with a leading dot.
         unfinished = path.with_name(f".{path.name}.new")
@@ -47,8 +48,11 @@ def command(hooks: Path | None, units: Path | None, share: Path | None) -> None:
 
 
 def _files(
-    hooks: Path | None, units: Path | None, share: Path | None
+    hooks: Path | None, units: Path | None, share: Path | None, plugin: Path | None
 ) -> Iterator[tuple[Path, str]]:
+    if plugin:
+        for name in ("gpueff.c", "Makefile"):
+            yield plugin / name, (shipped("spank") / name).read_text()
     if hooks:
         line = f"\ngpueff={_executable()}\n"
         for folder in ("prolog.d", "epilog.d"):

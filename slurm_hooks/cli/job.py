@@ -49,7 +49,7 @@ def command(
             db = stack.enter_context(database.reading(config.database))
             found = lookup.in_database(db, job_id, cluster, moment)
         found = found or lookup.in_sacct(config, job_id, cluster, moment)
-        view = job_view(db, job_id, found, zone, _DETAIL[output_format])
+        view = job_view(db, job_id, found, zone, _DETAIL[output_format], config)
     if output_format == "json":
         text = shared.as_json(view)
     elif output_format == "html":

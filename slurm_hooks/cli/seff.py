@@ -57,6 +57,6 @@ def command(
         if found is None or not lookup.is_same_job(found, row):
             entries = [entry for entry, _ in settle([row], Facts(), Rules(config.kinds))]
             found = lookup.Found(entries, [], stored=False) if entries and row.start else None
-        job = found and job_view(db, row.job_id, found, None, Detail(0, 0, 0))
+        job = found and job_view(db, row.job_id, found, None, Detail(0, 0, 0), config)
     seff = seff_view(row)
     shared.emit((debug_text(seff) + "\n" if debug else "") + seff_text(seff, job))

@@ -69,13 +69,14 @@ def _facts_for(attempt: Attempt, facts: Facts, rows: Sequence[Allocation]) -> Fa
         [mark for mark in facts.marks if matches(mark.cluster)],
         holds_of(attempt, [hold for hold in facts.holds if matches(hold.cluster)]),
         corrections_of(attempt, facts.corrections),
+        [watch for watch in facts.watches if matches(watch.cluster)],
     )
 
 
 def _enter(attempt: Attempt, facts: Facts, rules: Rules) -> tuple[Entry, list[Gpu]]:
     gpus, surplus = attribute(attempt, facts.meters, facts.holds)
     timelines = [gpu.meter for gpu in gpus if not gpu.mean_only]
-    phases = phases_of(attempt, rules.kinds, facts.marks, timelines, facts.corrections)
+    phases = phases_of(attempt, rules.kinds, facts, timelines)
     watched = [Watched(gpu.spans, is_unused(gpu.totals, attempt), gpu.meter.until) for gpu in gpus]
     estimated = len(timelines) < len(gpus)
     return Entry(attempt, phases, tally(attempt, phases, watched), estimated, surplus), gpus

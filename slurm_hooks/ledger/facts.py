@@ -6,6 +6,11 @@ from typing import NamedTuple, Protocol
 from slurm_hooks.ledger.readings import Reading, Stretch, Totals
 
 MARKS = ("ready", "checkpoint", "service")
+# Something that fits a checkpoint's rule, but whose writer or purpose is not established.
+MAYBE_CHECKPOINT = "maybe checkpoint"
+# Only nodes report these. The source of `mail` is the user's choice.
+NODE_MARKS = (*MARKS, MAYBE_CHECKPOINT, "batch", "interactive", "mail")
+BY_MARK, BY_OPTION = "mark", "option"
 
 
 class Series(NamedTuple):
@@ -27,6 +32,32 @@ class Mark(NamedTuple):
     raw_id: str
     time: int
     mark: str
+    # The job's own word, or the name of the rule that found it.
+    source: str = BY_MARK
+    # Of a checkpoint that was found as files: how long it took, and its size on that node.
+    seconds: float | None = None
+    size_bytes: int | None = None
+
+
+class Progress(NamedTuple):
+    cluster: str
+    raw_id: str
+    time: int
+    done: float
+    unit: str
+    flops_each: float | None = None
+
+
+class Watch(NamedTuple):
+    """For how long a job was watched on one node, and when it last may have saved something."""
+
+    cluster: str
+    raw_id: str
+    node: str
+    begin: int
+    until: int
+    doubted_at: int | None = None
+    problem: str | None = None
 
 
 class Hold(NamedTuple):
@@ -75,6 +106,8 @@ class Meter(Protocol):
     def activity(self, start: int, end: int) -> Iterator[Stretch]:
         """Utilisation in order. Stretches well below activity may be left out."""
 
+    def last_active(self, start: int, end: int) -> int | None: ...
+
     def peak_memory_mib(self, start: int, end: int) -> float | None: ...
 
     def finest_seconds(self, start: int, end: int) -> float | None:
@@ -88,3 +121,4 @@ class Facts(NamedTuple):
     marks: Sequence[Mark] = ()
     holds: Sequence[Hold] = ()
     corrections: Sequence[Correction] = ()
+    watches: Sequence[Watch] = ()

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from slurm_hooks.ledger.attempts import Attempt
+from slurm_hooks.ledger.evidence import CANNOT_TELL, NONE_SAVED
 from slurm_hooks.ledger.kinds import is_normal_end
-from slurm_hooks.ledger.phases import NO_CHECKPOINT, Phases
+from slurm_hooks.ledger.phases import Phases
 from slurm_hooks.ledger.readings import HOUR, MICROS, Totals
 
 BUCKETS = ("kept", "pending", "cold_start", "lost", "idle", "unused", "unobserved")
@@ -35,6 +36,7 @@ class Tally(NamedTuple):
     lost_held: int = 0
     lost_unconfirmed: int = 0
     lost_held_unconfirmed: int = 0
+    lost_unsaved: int = 0
     attempts: int = 0
     ready_known: int = 0
     ended: int = 0
@@ -101,7 +103,7 @@ def tally(
 
     ended = attempt.ended
     lost, lost_held = (risked, risk_held) if ended else (0, 0)
-    unconfirmed = phases.saved_source == NO_CHECKPOINT
+    unconfirmed = phases.saved_source == CANNOT_TELL
     start, end = attempt.start, attempt.end
     overlaps = start < until and (end > since or start >= since)
     ends_here = ended and since < end <= until
@@ -118,6 +120,7 @@ def tally(
         lost_held=lost_held,
         lost_unconfirmed=lost if unconfirmed else 0,
         lost_held_unconfirmed=lost_held if unconfirmed else 0,
+        lost_unsaved=lost if phases.saved_source == NONE_SAVED else 0,
         attempts=int(overlaps),
         ready_known=int(overlaps and phases.ready is not None),
         ended=int(ends_here),
@@ -147,4 +150,5 @@ def hours(sums: Tally) -> dict[str, float | None]:
         "lost_held": sums.lost_held / MICROS_PER_HOUR,
         "lost_unconfirmed": if_measured(sums.lost_unconfirmed),
         "lost_held_unconfirmed": sums.lost_held_unconfirmed / MICROS_PER_HOUR,
+        "lost_unsaved": if_measured(sums.lost_unsaved),
     }

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from slurm_hooks.ledger.allocations import Allocation
+from slurm_hooks.ledger.facts import BY_OPTION, Mark
 
 KINDS = ("batch", "service", "interactive")
 
@@ -25,14 +26,15 @@ class KindRule(NamedTuple):
     name: str = "*"
 
 
-def kind_of(row: Allocation, rules: Sequence[KindRule], service_mark: bool) -> tuple[str, str]:
+def kind_of(row: Allocation, rules: Sequence[KindRule], marks: Sequence[Mark]) -> tuple[str, str]:
     """The kind, and the evidence for it."""
     for rule in rules:
         values = (row.partition or "", row.qos or "", row.name or "")
         if all(map(fnmatchcase, values, rule[1:])):
             return rule.kind, "site rule"
-    if service_mark:
-        return "service", "mark"
+    if said := [mark for mark in marks if mark.mark in KINDS]:
+        first = min(said, key=lambda mark: (mark.source != BY_OPTION, mark.time, mark.source))
+        return first.mark, first.source
     if row.usage.interactive_step:
         return "interactive", "interactive step"
     if row.pty:

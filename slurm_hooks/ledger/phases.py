@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from slurm_hooks.ledger.attempts import Attempt
-from slurm_hooks.ledger.facts import Correction, Mark, Meter
+from slurm_hooks.ledger.evidence import Evidence, checkpoints_of, evidence_of
+from slurm_hooks.ledger.facts import BY_MARK, MAYBE_CHECKPOINT, Facts, Mark, Meter
 from slurm_hooks.ledger.kinds import KindRule, kind_of
 from slurm_hooks.ledger.readiness import infer_ready
 
-NO_CHECKPOINT = "no checkpoint seen"
+NO_FACTS, NO_EVIDENCE = Facts(), Evidence()
 
 
 class Phases(NamedTuple):
@@ -18,6 +19,7 @@ class Phases(NamedTuple):
     ready_source: str | None
     saved: int
     saved_source: str
+    evidence: Evidence
 
     def cuts(self, attempt: Attempt) -> tuple[int, int]:
         """Where start-up stops, and where the time at risk starts."""
@@ -36,7 +38,7 @@ def marks_of(
         for mark in marks
         if (
             attempt.start <= mark.time <= grace_end and mark.time != previous_end
-            if mark.mark == "checkpoint"
+            if mark.mark in ("checkpoint", MAYBE_CHECKPOINT)
             else attempt.start <= mark.time <= attempt.end and mark.time != grace_end
         )
     ]
@@ -45,25 +47,25 @@ def marks_of(
 def phases_of(
     attempt: Attempt,
     rules: Sequence[KindRule],
-    marks: Sequence[Mark] = (),
+    facts: Facts = NO_FACTS,
     timelines: Sequence[Meter] = (),
-    corrections: Sequence[Correction] = (),
 ) -> Phases:
-    kind, kind_source = kind_of(attempt.row, rules, any(m.mark == "service" for m in marks))
+    marks = facts.marks
+    kind, kind_source = kind_of(attempt.row, rules, marks)
     corrected_saved = None
-    for correction in corrections:
+    for correction in facts.corrections:
         if correction.kind is not None:
             kind, kind_source = correction.kind, "correction"
         if correction.saved is not None:
             corrected_saved = min(max(correction.saved, attempt.start), attempt.end)
-    checkpoints = [mark.time for mark in marks if mark.mark == "checkpoint"]
+    checkpoints, evidence = [], NO_EVIDENCE
+    if facts is not NO_FACTS:
+        checkpoints = checkpoints_of(attempt, marks, timelines)
+        evidence = evidence_of(attempt, checkpoints, marks, facts.watches, timelines)
 
-    ready = min((mark.time for mark in marks if mark.mark == "ready"), default=None)
-    ready_source = "mark"
-    if ready is None and timelines and kind != "interactive":
-        ready, ready_source = infer_ready(timelines, attempt.start, attempt.end), "inferred"
-    if ready is not None and checkpoints and min(checkpoints) < ready:
-        ready, ready_source = min(checkpoints), "first checkpoint"
+    ready, ready_source = _ready(attempt, kind, marks, timelines)
+    if ready is not None and checkpoints and checkpoints[0].time < ready:
+        ready, ready_source = checkpoints[0].time, "first checkpoint"
 
     if corrected_saved is not None:
         saved, saved_source = corrected_saved, "correction"
@@ -72,9 +74,19 @@ def phases_of(
     elif kind != "batch":
         saved, saved_source = attempt.end, "used as it was made"
     elif checkpoints:
-        saved, saved_source = max(checkpoints), "checkpoint"
+        saved, saved_source = checkpoints[-1].time, "checkpoint"
     else:
-        saved, saved_source = attempt.start, NO_CHECKPOINT
-    return Phases(
-        kind, kind_source, ready, None if ready is None else ready_source, saved, saved_source
-    )
+        saved, saved_source = attempt.start, evidence.checkpoint
+    return Phases(kind, kind_source, ready, ready_source, saved, saved_source, evidence)
+
+
+def _ready(
+    attempt: Attempt, kind: str, marks: Sequence[Mark], timelines: Sequence[Meter]
+) -> tuple[int | None, str | None]:
+    if said := [mark for mark in marks if mark.mark == "ready"]:
+        first = min(said, key=lambda m: (m.source not in (BY_MARK, "printed"), m.time, m.source))
+        return first.time, first.source
+    if not timelines or kind == "interactive":
+        return None, None
+    inferred = infer_ready(timelines, attempt.start, attempt.end)
+    return inferred, None if inferred is None else "inferred"

@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from slurm_hooks.ledger.facts import Hold, Mark, MemorySize, Readings, Series
+from slurm_hooks.ledger.facts import BY_OPTION, Hold, Mark, MemorySize, Progress, Readings, Series
 from slurm_hooks.node import marks, numbering, paths
 from slurm_hooks.node.devices import Cursor, Device, Result
 from slurm_hooks.node.events import Event
 from slurm_hooks.spool import NodeFact
+from slurm_hooks.watch import options
 
 
 @dataclass
@@ -22,6 +23,12 @@ class Job:
     holds: list[Hold]
     marks_cursor: marks.Cursor
     last_seen: int
+    uid: int
+    gid: int
+    options: options.Options
+    # What was wrong with an option.
+    problem: str | None
+    is_watched: bool = False
 
 
 class Jobs:
@@ -33,9 +40,11 @@ class Jobs:
         self.facts: list[tuple[str, NodeFact]] = []
         self._inventory: list[Device] = []
         if state:
-            for job_id, node, conf, holds, cursor, last_seen in state["jobs"]:
-                holds = [Hold(*hold) for hold in holds]
-                self.open.append(Job(job_id, node, conf, holds, marks.Cursor(*cursor), last_seen))
+            for job in (Job(*fields) for fields in state["jobs"]):
+                job.holds = [Hold(*hold) for hold in job.holds]
+                job.marks_cursor = marks.Cursor(*job.marks_cursor)
+                job.options, job.is_watched = options.Options(*job.options), False
+                self.open.append(job)
             self.cursors = {uuid: Cursor(*cursor) for uuid, cursor in state["cursors"].items()}
             self._inventory = [Device(*device) for device in state["inventory"]]
 
@@ -58,6 +67,11 @@ class Jobs:
             elif overlap or job.job_id == event.job_id:
                 self.close(job)  # Its epilog never ran.
         self.open.append(new)
+        said = (event.cluster, new.job_id, new.last_seen)
+        if new.options.kind:
+            self.facts.append((new.node, Mark(*said, new.options.kind, BY_OPTION)))
+        if new.options.mail:
+            self.facts.append((new.node, Mark(*said, "mail", new.options.mail)))
         self._report(new)
 
     def end(self, event: Event) -> None:
@@ -149,7 +163,9 @@ class Jobs:
     def _read_marks(self, job: Job, path: str | os.PathLike[str], now: int) -> None:
         first = job.holds[0]
         found, job.marks_cursor = marks.read_new(path, job.marks_cursor, first.begin, now)
-        self.facts += [(job.node, Mark(first.cluster, job.job_id, *mark)) for mark in sorted(found)]
+        whose = first.cluster, job.job_id
+        self.facts += [(job.node, Mark(*whose, *mark)) for mark in found.marks]
+        self.facts += [(job.node, Progress._make((*whose, *report))) for report in found.progress]
 
 
 def _series(hold: Hold) -> Series:
@@ -164,4 +180,6 @@ def _job_of(event: Event) -> Job:
         if uuid and uuid.startswith("MIG-"):
             hold = hold._replace(pool="mig", problem="MIG slices are not sampled")
         holds.append(hold)
-    return Job(event.job_id, event.node, event.slurm_conf, holds, marks.Cursor(), time)
+    chosen = options.parse(options.Options(*event.options), event.comment)
+    place = event.job_id, event.node, event.slurm_conf
+    return Job(*place, holds, marks.Cursor(), time, *event.ids, *chosen)

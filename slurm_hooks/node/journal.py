@@ -11,7 +11,7 @@ from typing import Any
 
 from slurm_hooks import spool
 from slurm_hooks.errors import GpueffError
-from slurm_hooks.ledger.facts import Readings, Series
+from slurm_hooks.ledger.facts import Progress, Readings, Series
 from slurm_hooks.ledger.readings import Reading
 from slurm_hooks.node.condense import condense
 
@@ -107,10 +107,17 @@ def _open(path: str) -> sqlite3.Connection:
 
 def _condensed(facts: Sequence[spool.NodeFact]) -> list[spool.NodeFact]:
     samples: dict[Series, list[Reading]] = defaultdict(list)
-    others: dict[spool.NodeFact, None] = {}
+    others: dict[object, spool.NodeFact] = {}
     for fact in facts:
         if isinstance(fact, Readings):
             samples[fact.series] += fact.readings
+        elif isinstance(fact, Progress):
+            # A batch keeps a job's first report, and the last of each minute.
+            job = fact.raw_id, fact.unit
+            others[(job, fact.time // 60) if job in others else job] = fact
         else:
-            others[fact] = None
-    return [*others, *(Readings(series, list(condense(s))) for series, s in samples.items())]
+            others[fact] = fact
+    return [
+        *others.values(),
+        *(Readings(series, list(condense(s))) for series, s in samples.items()),
+    ]

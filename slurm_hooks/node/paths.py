@@ -1,4 +1,4 @@
-"""Where hooks, jobs and the sampler meet. The hooks spell the same paths in sh."""
+"""Where hooks, jobs and the sampler meet. The hooks, gpueff.py and the plugin spell it too."""
 
 import os
 

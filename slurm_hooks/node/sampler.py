@@ -13,6 +13,7 @@ from slurm_hooks.node.jobs import Jobs
 from slurm_hooks.node.journal import Journal
 from slurm_hooks.node.probe import Probe
 from slurm_hooks.node.shipper import Shipper
+from slurm_hooks.node.watchers import Watchers
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ class Sampler:
         self._probe = Probe(run_dir / "attached", config.sampler.interval_seconds)
         self._journal = Journal(config.sampler.journal)
         self._shipper = Shipper(self._journal, config.spool, config.sampler.spool_user)
+        self._watchers = Watchers(config)
         self._boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         state = self._journal.state()
         self._jobs = Jobs(config.sampler.gpu_order, state)
@@ -47,7 +49,8 @@ class Sampler:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._jobs.open or self._jobs.facts or self._journal.outbox(1))
+        busy = self._jobs.open or self._jobs.facts or self._watchers.ending
+        return not (busy or self._journal.outbox(1))
 
     def step(self, wake: int) -> None:
         """Do what is due, then wait until something more is, or `wake` can be read."""
@@ -71,7 +74,9 @@ class Sampler:
             self._jobs.tick(int(now), self._probe.problem)
         ship = ending or shipment != self._shipment
         self._shipment = shipment
-        self._save(ship, bool(heard))
+        found, watcher_ended = self._watchers.advance(self._jobs.open, report=ship)
+        self._jobs.facts += found
+        self._save(ship or watcher_ended, bool(heard))
         for event in heard:
             events.discard(event)
         self._wait(bool(heard), wake)
@@ -80,6 +85,7 @@ class Sampler:
         """Leave open jobs open: the next sampler carries on with them."""
         self._sample()
         self._probe.release()
+        self._jobs.facts += self._watchers.stop()
         self._save(ship=True, changed=True)
         if pipe := self._shipper.under_way:
             pipe.poll(2)
@@ -155,7 +161,7 @@ class Sampler:
         timeout = period - time.time() % period
         if again or (self._resolved and self._probe.devices is None):
             timeout = 0  # To attach, or to replace a probe that a bad GPU has just taken down.
-        elif self._probe.starting or self.has_events:
+        elif self._probe.starting or self.has_events or self._watchers.ending:
             timeout = min(timeout, 0.1)
         pipes = [p.fileno() for p in (self._probe.starting, self._shipper.under_way) if p]
         select.select([wake, self._events.fileno(), *pipes], [], [], timeout)

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from slurm_hooks.render.job_text import correction_text
 from slurm_hooks.render.terminal import styled, wrapped
 from slurm_hooks.views.common import View
-from slurm_hooks.words import amount, bucket_amount, counted, duration, factor, percent
+from slurm_hooks.words import amount, bucket_amount, counted, duration, factor, percent, phases
 
 _READY = {
     "mark": "the job's first ready mark",
+    "printed": "the job printed `gpueff: ready`",
+    "option": "the pattern or URL of --gpueff-ready",
     "inferred": "inferred, as the start of the first minute of sustained activity",
     "first checkpoint": "its first checkpoint, as it cannot be later",
 }
 _SAVED = {
     "completed": "its end, as it completed",
     "used as it was made": "its end, as what it produced was used as it was made",
-    "checkpoint": "its last checkpoint mark",
-    "no checkpoint seen": "its start, as no checkpoint was seen; one cannot be ruled out",
+    "checkpoint": "its last checkpoint",
+    "none saved": "its start: it was watched throughout, and neither wrote nor sent a checkpoint",
+    "cannot tell": "its start, as no checkpoint was seen; one cannot be ruled out",
     "correction": "an admin's correction",
 }
 _BUCKETS = {
@@ -65,8 +68,17 @@ def _attempt(attempt: View) -> Iterator[tuple[str, str]]:
         yield "ready", "unknown: no mark, and not inferred; so start-up is empty"
     else:
         after = duration(attempt["seconds_to_ready"])
-        yield "ready", f"after {after}: {_READY[attempt['ready_source']]}"
+        source = attempt["ready_source"]
+        yield "ready", f"after {after}: {_READY.get(source, f'the ready line of {source}')}"
     yield "saved", f"{attempt['saved']}: {_SAVED[attempt['saved_source']]}"
+    if said := phases(attempt):
+        yield "phases", " ".join(said)
+    if interval := attempt["checkpoint_interval"]:
+        yield (
+            "interval",
+            f"{duration(interval['best_seconds'])}: by Young and Daly, from its save time and the "
+            f"site's {interval['interruptions']:,} node failures and preemptions in 90 days",
+        )
     if attempt["readings_source"]:
         mean = "; some are only a mean, so what is cut from them is an estimate"
         yield (

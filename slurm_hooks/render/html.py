@@ -11,7 +11,7 @@ from slurm_hooks.views.common import View
 
 _FILTERS = (
     *(words.amount, words.bucket_amount, words.clock, words.counted, words.duration),
-    *(words.factor, words.gpu_memory, words.percent),
+    *(words.factor, words.gpu_memory, words.percent, words.phases, words.saves),
 )
 
 

@@ -13,7 +13,9 @@ from slurm_hooks.words import (
     duration,
     gpu_memory,
     percent,
+    phases,
     plain,
+    saves,
 )
 
 _ATTEMPTS_SHOWN = 5
@@ -30,7 +32,8 @@ def _heading(view: View) -> Iterator[str]:
     noun = {"job": "Job", "array": "Array", "het": "Het job"}[view["shape"]]
     name = view["name"] and shortened(view["name"], 30)
     owner = "/".join(filter(None, (view["user"], view["account"])))
-    parts = f"{noun} {view['job_id']}", name, owner, view["cluster"], view["state"]
+    kinds = {attempt["kind"] for attempt in view["attempts"]} - {"batch"}
+    parts = f"{noun} {view['job_id']}", name, owner, view["cluster"], *sorted(kinds), view["state"]
     yield styled(plain("  ".join(filter(None, parts))), bold=True)
     yield from wrapped(view["verdict"])
     if view["factors"]["coverage"]:
@@ -43,26 +46,27 @@ def _attempts(view: View) -> Iterator[str]:
     if view["array"]:
         yield from _array(view["array"])
     elif attempts:
-        header = ["#", "start", "ran", "state", "kind", "GPUs", "ready", "kept", "lost"]
+        header = ["#", "start", "ran", "state", "GPUs", "ready", "kept", "lost", "checkpoint"]
         rows = [
             [
                 attempt["job_id"] if view["shape"] == "het" else str(attempt["number"]),
-                clock(attempt["start"]),
+                clock(attempt["start"])[5:],
                 duration(attempt["seconds"]),
                 attempt["state"],
-                attempt["kind"],
                 f"{attempt['gpus']:,}",
                 "-"
                 if attempt["seconds_to_ready"] is None
                 else duration(attempt["seconds_to_ready"]),
                 amount(attempt["hours"]["kept"], "-"),
                 bucket_amount(attempt["hours"], "lost", "-"),
+                saves(attempt),
             ]
             for attempt in attempts[-_ATTEMPTS_SHOWN:]
         ]
-        yield from table(header, rows, left=(0, 1, 3, 4))
+        yield from table(header, rows, left=(0, 1, 3, 8))
         if len(attempts) > _ATTEMPTS_SHOWN:
             yield f"The last {_ATTEMPTS_SHOWN} of {len(attempts):,}; --explain lists all."
+        yield from wrapped(" ".join(phases(attempts[-1])))
 
 
 def _array(array: View) -> Iterator[str]:

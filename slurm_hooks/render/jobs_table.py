@@ -26,7 +26,7 @@ def jobs_text(view: View) -> str:
     if view["matches"] > len(rows):
         lines.append(f"The first {len(rows):,} of {view['matches']:,}; --limit 0 shows all.")
     marked = "".join(cell[:1] for row in cells for cell in row)
-    keys = ["≤ up to, ≥ at least: no checkpoint was seen."] * ("≤" in marked or "≥" in marked)
+    keys = ["≤ up to, ≥ at least: cannot tell whether it saved."] * ("≤" in marked or "≥" in marked)
     keys += ["- not measured."] * any(value is None for row in rows for value in row.values())
     return "\n".join([*lines, *wrapped("  ".join(keys))])
 

@@ -87,6 +87,7 @@ def _gpu_lines(job: View) -> Iterator[str]:
         yield f"GPU {label}: {bucket_amount(hours, bucket)}" + f" {unit}" * (
             hours[bucket] is not None
         )
+    yield f"GPU Checkpoint: {last['checkpoint']}"
     yield f"GPU Peak VRAM: {gpu_memory(job['peak_gpu_memory_mib'], job['gpu_memory_total_mib'])}"
 
 

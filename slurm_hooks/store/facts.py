@@ -12,14 +12,21 @@ from slurm_hooks.ledger.facts import (
     Mark,
     MemorySize,
     Meter,
+    Progress,
     Readings,
     Series,
+    Watch,
 )
 from slurm_hooks.ledger.readings import Reading
 from slurm_hooks.store import allocations, timelines
 from slurm_hooks.store.database import Db, note_changed, slots
 
-Fact = Allocation | Step | Readings | Mark | Hold | MemorySize
+Fact = Allocation | Step | Readings | Mark | Hold | MemorySize | Progress | Watch
+
+
+def _greater(column: str) -> str:
+    return f"coalesce(max({column}, excluded.{column}), {column}, excluded.{column})"
+
 
 _BUFFERED_READINGS = 200_000
 _BUFFERED_ROWS = 5000
@@ -29,6 +36,13 @@ _SAVE_HOLD = f"""INSERT INTO holds VALUES ({slots(Hold._fields)})
     gpu = coalesce(gpu, excluded.gpu), uuid = coalesce(uuid, excluded.uuid),
     model = coalesce(model, excluded.model),
     problem = CASE WHEN excluded.last_seen >= last_seen THEN excluded.problem ELSE problem END"""
+
+_SAVE_MARK = f"""INSERT INTO marks VALUES ({slots(Mark._fields)})
+    ON CONFLICT (raw_id, cluster, time, mark, source) DO UPDATE SET
+    seconds = {_greater("seconds")}, size_bytes = {_greater("size_bytes")}"""
+_SAVE_WATCH = f"""INSERT INTO watches VALUES ({slots(Watch._fields)})
+    ON CONFLICT (raw_id, cluster, node, "begin") DO UPDATE SET until = {_greater("until")},
+    doubted_at = {_greater("doubted_at")}, problem = {_greater("problem")}"""
 
 
 def save(db: Db, facts: Iterable[Fact]) -> Counter[str]:
@@ -57,7 +71,12 @@ def save(db: Db, facts: Iterable[Fact]) -> Counter[str]:
             allocations.hold_back_steps(db, [fact])
         elif isinstance(fact, Mark):
             counts["mark"] += 1
-            db.execute("INSERT OR IGNORE INTO marks VALUES (?,?,?,?)", fact)
+            db.execute(_SAVE_MARK, fact)
+            note_changed(db, [fact.raw_id])
+        elif isinstance(fact, Progress):
+            db.execute("INSERT OR IGNORE INTO progress VALUES (?,?,?,?,?,?)", fact)
+        elif isinstance(fact, Watch):
+            db.execute(_SAVE_WATCH, fact)
             note_changed(db, [fact.raw_id])
         elif isinstance(fact, Hold):
             _save_hold(db, fact)
@@ -78,8 +97,8 @@ def save_correction(db: Db, raw_id: str, correction: Correction) -> None:
 
 def load(db: Db, raw_ids: Sequence[str]) -> dict[str, Facts]:
     """The facts of those job ids that have any."""
-    found: dict[str, tuple[list[Meter], list[Mark], list[Hold], list[Correction]]]
-    found = defaultdict(lambda: ([], [], [], []))
+    found: dict[str, tuple[list[Meter], list[Mark], list[Hold], list[Correction], list[Watch]]]
+    found = defaultdict(lambda: ([], [], [], [], []))
     among = f"raw_id IN ({slots(raw_ids)})"
     for meter in timelines.meters(db, raw_ids):
         found[meter.series.raw_id][0].append(meter)
@@ -87,12 +106,20 @@ def load(db: Db, raw_ids: Sequence[str]) -> dict[str, Facts]:
         found[row[1]][1].append(Mark(*row))
     for row in db.execute(f"SELECT * FROM holds WHERE {among}", raw_ids):
         found[row[1]][2].append(Hold(*row))
+    for row in db.execute(f"SELECT * FROM watches WHERE {among}", raw_ids):
+        found[row[1]][4].append(Watch(*row))
     query = f"""SELECT raw_id, allocation_id, time, author, reason, kind, saved, cluster, start
         FROM allocations a JOIN corrections c ON c.allocation_id = a.id
         WHERE {among} ORDER BY c.id"""
     for row in db.execute(query, raw_ids):
         found[row[0]][3].append(Correction(*row[1:]))
     return {raw_id: Facts(*lists) for raw_id, lists in found.items()}
+
+
+def progress(db: Db, row: Allocation, start: int, end: int) -> list[Progress]:
+    query = """SELECT * FROM progress WHERE raw_id = ? AND cluster = ? AND time BETWEEN ? AND ?
+        ORDER BY time, done"""
+    return [Progress(*found) for found in db.execute(query, (row.raw_id, row.cluster, start, end))]
 
 
 def clusters(db: Db) -> set[str]:

@@ -6,21 +6,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 from slurm_hooks.ledger.allocations import Allocation
-from slurm_hooks.ledger.attempts import Attempt
+from slurm_hooks.ledger.attempts import DAY, Attempt
 from slurm_hooks.ledger.attribution import Gpu
 from slurm_hooks.ledger.entries import RULES_VERSION, Entry, Rules, settle
+from slurm_hooks.ledger.evidence import Evidence
 from slurm_hooks.ledger.facts import Facts, Series
 from slurm_hooks.ledger.hours import Tally, Watched, is_unused
 from slurm_hooks.ledger.kinds import KindRule
 from slurm_hooks.ledger.phases import Phases
 from slurm_hooks.ledger.readings import Totals
-from slurm_hooks.store import allocations, facts
+from slurm_hooks.store import allocations, facts, interruptions
 from slurm_hooks.store.database import Db, chunks, slots
 from slurm_hooks.store.timelines import TOTALS, StoredMeter
 
 ENTRIES = f"SELECT {allocations.COLUMNS}, l.* FROM ledger l JOIN allocations a USING (id)"
 _PHASES_AT = 8
-_TALLY_AT = _PHASES_AT + len(Phases._fields)
+_EVIDENCE_AT = _PHASES_AT + len(Phases._fields) - 1
+_TALLY_AT = _EVIDENCE_AT + len(Evidence._fields)
 _WIDTH = _TALLY_AT + len(Tally._fields) + 2
 
 
@@ -55,6 +57,7 @@ def refresh(db: Db, kinds: Sequence[KindRule]) -> Refreshed:
     rules = rules_for(db, kinds)
     no_facts = Facts()
     attempts = 0
+    days: set[int] = set()
     unmatched: list[str] = []
     surplus: list[str] = []
     for raw_ids in chunks(row[0] for row in db.execute("SELECT raw_id FROM changed")):
@@ -63,6 +66,8 @@ def refresh(db: Db, kinds: Sequence[KindRule]) -> Refreshed:
             rows[row.raw_id].append(row)
         known = facts.load(db, raw_ids)
         stale = f"SELECT id FROM allocations WHERE raw_id IN ({slots(raw_ids)})"
+        ends = db.execute(f'SELECT "end" FROM ledger WHERE id IN ({stale})', raw_ids)
+        days.update(end // DAY for (end,) in ends)
         db.execute(f"DELETE FROM ledger_gpus WHERE ledger_id IN ({stale})", raw_ids)
         db.execute(f"DELETE FROM ledger WHERE id IN ({stale})", raw_ids)
         entries, gpu_rows = [], []
@@ -71,6 +76,7 @@ def refresh(db: Db, kinds: Sequence[KindRule]) -> Refreshed:
             settled = settle(rows[raw_id], own, rules)
             for entry, gpus in settled:
                 entries.append(_to_columns(entry))
+                days.add(entry.attempt.end // DAY)
                 gpu_rows += [_gpu_columns(entry, gpu) for gpu in gpus]
                 if entry.surplus_gpus and len(surplus) < 10:
                     surplus.append(entry.attempt.row.job_id)
@@ -80,6 +86,7 @@ def refresh(db: Db, kinds: Sequence[KindRule]) -> Refreshed:
         db.executemany("INSERT INTO ledger_gpus VALUES (?,?,?,?,?,?,?,?,?,?,?)", gpu_rows)
         attempts += len(entries)
     db.execute("DELETE FROM changed")
+    interruptions.recount(db, days)
     return Refreshed(attempts, unmatched, surplus)
 
 
@@ -90,7 +97,7 @@ def entries_where(db: Db, condition: str, values: Sequence[Any]) -> Iterator[Ent
         pieces = [tuple(p) for p in json.loads(pieces)] if pieces else ((start, end, gpus),)
         yield Entry(
             Attempt(allocations.from_columns(columns), job, state, pool, pieces),
-            Phases._make(own[_PHASES_AT:_TALLY_AT]),
+            Phases._make((*own[_PHASES_AT:_EVIDENCE_AT], Evidence(*own[_EVIDENCE_AT:_TALLY_AT]))),
             Tally._make(own[_TALLY_AT:-2]),
             bool(own[-2]),
             own[-1],
@@ -122,7 +129,8 @@ def _to_columns(entry: Entry) -> tuple[Any, ...]:
     return (
         *(attempt.row.id, attempt.job, attempt.state, attempt.pool),
         *(attempt.start, attempt.end, attempt.gpus, pieces),
-        *entry.phases,
+        *entry.phases[:-1],
+        *entry.phases.evidence,
         *entry.tally,
         *(int(entry.estimated), entry.surplus_gpus),
     )

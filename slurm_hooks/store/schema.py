@@ -20,6 +20,8 @@ CREATE TABLE allocations (
 );
 CREATE INDEX allocations_by_raw_id ON allocations (raw_id);
 CREATE INDEX allocations_by_job_id ON allocations (job_id) WHERE job_id != raw_id;
+CREATE INDEX allocations_failed ON allocations (user, name, "end")
+    WHERE state IN ('FAILED', 'OUT_OF_MEMORY');
 CREATE INDEX allocations_live ON allocations (cluster) WHERE state IN ('RUNNING', 'SUSPENDED');
 CREATE TABLE series (
     id INTEGER PRIMARY KEY, cluster TEXT NOT NULL, raw_id TEXT NOT NULL, node TEXT NOT NULL,
@@ -38,7 +40,17 @@ CREATE TABLE series_hours (
 ) WITHOUT ROWID;
 CREATE TABLE marks (
     cluster TEXT NOT NULL, raw_id TEXT NOT NULL, time INTEGER NOT NULL, mark TEXT NOT NULL,
-    PRIMARY KEY (raw_id, cluster, time, mark)
+    source TEXT NOT NULL, seconds REAL, size_bytes INTEGER,
+    PRIMARY KEY (raw_id, cluster, time, mark, source)
+) WITHOUT ROWID;
+CREATE TABLE progress (
+    cluster TEXT NOT NULL, raw_id TEXT NOT NULL, time INTEGER NOT NULL, done REAL NOT NULL,
+    unit TEXT NOT NULL, flops_each REAL, PRIMARY KEY (raw_id, cluster, time, unit, done)
+) WITHOUT ROWID;
+CREATE TABLE watches (
+    cluster TEXT NOT NULL, raw_id TEXT NOT NULL, node TEXT NOT NULL, "begin" INTEGER NOT NULL,
+    until INTEGER NOT NULL, doubted_at INTEGER, problem TEXT,
+    PRIMARY KEY (raw_id, cluster, node, "begin")
 ) WITHOUT ROWID;
 CREATE TABLE holds (
     cluster TEXT NOT NULL, raw_id TEXT NOT NULL, node TEXT NOT NULL, "begin" INTEGER NOT NULL,
@@ -83,11 +95,14 @@ CREATE TABLE ledger (
     state TEXT NOT NULL, pool TEXT NOT NULL, start INTEGER NOT NULL, "end" INTEGER NOT NULL,
     gpus INTEGER NOT NULL, pieces TEXT, kind TEXT NOT NULL, kind_source TEXT NOT NULL,
     ready INTEGER, ready_source TEXT, saved INTEGER NOT NULL, saved_source TEXT NOT NULL,
+    checkpoint TEXT NOT NULL, checkpoint_source TEXT, checkpoints INTEGER NOT NULL,
+    saving_seconds REAL, save_seconds REAL, maybe_saved INTEGER, teardown_seconds INTEGER,
     allocated INTEGER NOT NULL, unobserved INTEGER NOT NULL, unused INTEGER NOT NULL,
     idle INTEGER NOT NULL, cold_start INTEGER NOT NULL, kept INTEGER NOT NULL,
     lost INTEGER NOT NULL, pending INTEGER NOT NULL, cold_start_held INTEGER NOT NULL,
     lost_held INTEGER NOT NULL, lost_unconfirmed INTEGER NOT NULL,
-    lost_held_unconfirmed INTEGER NOT NULL, attempts INTEGER NOT NULL,
+    lost_held_unconfirmed INTEGER NOT NULL, lost_unsaved INTEGER NOT NULL,
+    attempts INTEGER NOT NULL,
     ready_known INTEGER NOT NULL, ended INTEGER NOT NULL, ended_normally INTEGER NOT NULL,
     estimated INTEGER NOT NULL, surplus_gpus INTEGER NOT NULL
 );
@@ -101,6 +116,11 @@ CREATE TABLE ledger_gpus (
     power_observed_us INTEGER NOT NULL, energy_uj INTEGER NOT NULL,
     cuts TEXT NOT NULL, PRIMARY KEY (ledger_id, series_id)
 ) WITHOUT ROWID;
+CREATE TABLE interruptions (
+    day INTEGER NOT NULL, cluster TEXT NOT NULL, "partition" TEXT NOT NULL,
+    seconds INTEGER NOT NULL, node_seconds INTEGER NOT NULL, node_failures INTEGER NOT NULL,
+    preemptions INTEGER NOT NULL, PRIMARY KEY (day, cluster, "partition")
+) WITHOUT ROWID;
 CREATE TABLE ledger_rules (rules TEXT NOT NULL)
 """
 
@@ -110,6 +130,7 @@ SELECT l.id AS attempt, l.job, a.cluster, a.job_id, a.raw_id, a.user, a.account,
     a.qos, a.name, l.state, l.kind, l.pool, l.gpus, a.gpu_model, a.nodelist,
     datetime(l.start, 'unixepoch') AS start_utc, datetime(l."end", 'unixepoch') AS end_utc,
     l.ready - l.start AS seconds_to_ready, l.ready_source, l.saved_source,
+    l.checkpoint, l.checkpoint_source, l.checkpoints, l.saving_seconds, l.teardown_seconds,
     l.allocated / 3.6e9 AS allocated, l.unobserved / 3.6e9 AS unobserved,
     CASE WHEN l.unobserved < l.allocated THEN l.unused / 3.6e9 END AS unused,
     CASE WHEN l.unobserved < l.allocated THEN l.idle / 3.6e9 END AS idle,
@@ -121,6 +142,7 @@ SELECT l.id AS attempt, l.job, a.cluster, a.job_id, a.raw_id, a.user, a.account,
         THEN l.cold_start_held / 3.6e9 END AS cold_start_held,
     l.lost_held / 3.6e9 AS lost_held,
     CASE WHEN l.unobserved < l.allocated THEN l.lost_unconfirmed / 3.6e9 END AS lost_unconfirmed,
+    CASE WHEN l.unobserved < l.allocated THEN l.lost_unsaved / 3.6e9 END AS lost_unsaved,
     l.lost_held_unconfirmed / 3.6e9 AS lost_held_unconfirmed
 FROM ledger l JOIN allocations a USING (id);
 CREATE VIEW user_hours AS
@@ -128,7 +150,7 @@ SELECT cluster, user, count(*) AS attempts, sum(allocated) AS allocated,
     sum(unobserved) AS unobserved, sum(unused) AS unused, sum(idle) AS idle,
     sum(cold_start) AS cold_start, sum(kept) AS kept, sum(lost) AS lost, sum(pending) AS pending,
     sum(cold_start_held) AS cold_start_held, sum(lost_held) AS lost_held,
-    sum(lost_unconfirmed) AS lost_unconfirmed,
+    sum(lost_unconfirmed) AS lost_unconfirmed, sum(lost_unsaved) AS lost_unsaved,
     sum(lost_held_unconfirmed) AS lost_held_unconfirmed
 FROM attempt_hours WHERE pool = 'gpu' GROUP BY cluster, user;
 CREATE VIEW gpu_use AS

@@ -27,6 +27,8 @@ from slurm_hooks.store.database import Db, note_changed, slots
 
 TOTALS = ",".join(Totals._fields)
 _SHIFT = ",".join(f"{field} = {field} + ?" for field in Totals._fields)
+_ACTIVE_HOURS = """SELECT hour FROM series_hours
+    WHERE series_id = ? AND hour BETWEEN ? AND ? AND peak_util >= ? ORDER BY hour"""
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -53,11 +55,18 @@ class StoredMeter:
         return totals
 
     def activity(self, start: int, end: int) -> Iterator[Stretch]:
-        query = """SELECT hour FROM series_hours
-            WHERE series_id = ? AND hour BETWEEN ? AND ? AND peak_util >= ? ORDER BY hour"""
-        for (hour,) in self._db.execute(query, (*self._range(start, end), ACTIVE_PERCENT)):
+        for (hour,) in self._db.execute(_ACTIVE_HOURS, (*self._range(start, end), ACTIVE_PERCENT)):
             within = max(start, hour * HOUR), min(end, (hour + 1) * HOUR)
             yield from stretches(self._readings(hour), UTIL, *within)
+
+    def last_active(self, start: int, end: int) -> int | None:
+        query = f"{_ACTIVE_HOURS} DESC"
+        for (hour,) in self._db.execute(query, (*self._range(start, end), ACTIVE_PERCENT)):
+            within = max(start, hour * HOUR), min(end, (hour + 1) * HOUR)
+            for _, until, util in reversed(stretches(self._readings(hour), UTIL, *within)):
+                if util >= ACTIVE_PERCENT:
+                    return int(until)
+        return None
 
     def peak_memory_mib(self, start: int, end: int) -> float | None:
         _, first, last = self._range(start, end)

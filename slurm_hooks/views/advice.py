@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from slurm_hooks.views.common import View
+from slurm_hooks.views.saving_advice import Finding, saving_findings
 from slurm_hooks.words import counted, duration, percent
 
 ADEQUATE_COVERAGE = 0.8
@@ -12,9 +13,6 @@ FULL_MEMORY = 0.8
 _LOW_ACTIVITY = 0.6
 _WORTH_SHARE, _WORTH_HOURS = 0.05, 0.1
 _MOST = 3
-
-# A topic, the hours that it would save, what happened, and what to change.
-Finding = tuple[str, float, str, str]
 
 
 def advise(attempts: Sequence[View], allocated_hours: float) -> list[View]:
@@ -40,8 +38,7 @@ def _findings(attempt: View) -> Iterator[Finding]:
     spare = [gpu for gpu in gpus if gpu["unused"] and not _is_full(gpu)]
     if spare:
         yield _unused(attempt, spare)
-    if hours["lost"]:
-        yield _loss(attempt)
+    yield from saving_findings(attempt)
     used = [gpu for gpu in gpus if not gpu["unused"] and gpu["activity"] is not None]
     if not used:
         return
@@ -54,7 +51,13 @@ def _findings(attempt: View) -> Iterator[Finding]:
             f"It held its GPUs for {duration(attempt['seconds_to_ready'])} before it was ready.",
             "Download and preprocess in a CPU job first, joined by --dependency=afterok:JOBID.",
         )
-    idle = hours["idle"] - max(0, starting - hours["cold_start"])
+    ending = (attempt["teardown_seconds"] or 0) * len(used) / 3600
+    if ending and attempt["kind"] == "batch":
+        text = f"Its GPUs were idle for the last {duration(attempt['teardown_seconds'])}."
+        yield "teardown", ending, text, "Copy and analyse results in a CPU job, after --dependency."
+    else:
+        ending = 0
+    idle = hours["idle"] - max(0, starting - hours["cold_start"]) - ending
     working = idle + hours["busy"] - hours["cold_start"]
     if idle > (1 - _LOW_ACTIVITY) * working > 0 and not any(map(_is_full, used)):
         text = f"The GPUs that it used were busy {percent(1 - idle / working)} of the time."
@@ -80,18 +83,3 @@ def _unused(attempt: View, spare: Sequence[View]) -> Finding:
         return "unused", saving, text, f"Ask for --gpus={needed}, or make the program use them all."
     change = "Check that the program sees a GPU; if it needs none, drop --gpus and --gres=gpu."
     return "unused", saving, "No GPU did any work.", change
-
-
-def _loss(attempt: View) -> Finding:
-    lost = attempt["hours"]["lost"]
-    if attempt["hours"]["lost_unconfirmed"]:
-        text = f"It ended {attempt['state']} and no checkpoint was seen."
-        hint = " If it does save, run `gpueff mark checkpoint` each time."
-    else:
-        at_risk = duration(attempt["seconds_at_risk"])
-        text = f"It ended {attempt['state']} {at_risk} after its last save."
-        hint = ""
-    if attempt["state"] == "TIMEOUT":
-        change = "Raise --time, or save on the warning that --signal=B:USR1@300 sends."
-        return "time_limit", lost, text, change + hint
-    return "checkpoint", lost, text, "Save more often, and resume from it under --requeue." + hint

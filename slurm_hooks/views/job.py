@@ -1,26 +1,27 @@
 """The view of one job, array or het job."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from typing import NamedTuple
 
+from slurm_hooks.config import Config
 from slurm_hooks.ledger.allocations import RUNAWAY, Allocation
-from slurm_hooks.ledger.attempts import corrections_of, holds_of
 from slurm_hooks.ledger.entries import Entry
-from slurm_hooks.ledger.facts import Correction, Facts, Hold
 from slurm_hooks.ledger.hours import Tally, total
-from slurm_hooks.store import facts as stored_facts
-from slurm_hooks.store.database import Db, chunks
-from slurm_hooks.store.ledger import GpuUse, gpus_of
+from slurm_hooks.store import interruptions
+from slurm_hooks.store.database import Db
 from slurm_hooks.views import gpus
 from slurm_hooks.views.advice import advise
 from slurm_hooks.views.array import array_view
+from slurm_hooks.views.attempt import Run, attempt_view, runs_of
 from slurm_hooks.views.common import View, figures, iso, shares
 from slurm_hooks.views.lookup import Found, parent_of
 from slurm_hooks.views.resources import resources
 from slurm_hooks.views.verdict import verdict
 from slurm_hooks.words import POOL_UNITS, clock, counted
+
+_REPEATED = 3
 
 
 class Detail(NamedTuple):
@@ -31,20 +32,15 @@ class Detail(NamedTuple):
     slices: int
 
 
-class _Run(NamedTuple):
-    entry: Entry
-    uses: list[GpuUse]
-    holds: list[Hold]
-    corrections: list[Correction]
-
-
-def job_view(db: Db | None, job_id: str, found: Found, zone: tzinfo | None, detail: Detail) -> View:
+def job_view(
+    db: Db | None, job_id: str, found: Found, zone: tzinfo | None, detail: Detail, config: Config
+) -> View:
     if found.row is not None:
         return _without_attempts(job_id, found.row)
     pools = {entry.attempt.pool for entry in found.entries}
     pool = "gpu" if "gpu" in pools else min(pools)
     entries = [entry for entry in found.entries if entry.attempt.pool == pool]
-    runs = _runs(db if found.stored else None, entries)
+    runs = runs_of(db if found.stored else None, entries)
     last = runs[-1].entry.attempt
     whole = parent_of(last.row.job_id)[:-1] == job_id and not last.row.job_id.isdigit()
     shape = "job" if not whole else "array" if "_" in last.row.job_id else "het"
@@ -53,7 +49,7 @@ def job_view(db: Db | None, job_id: str, found: Found, zone: tzinfo | None, deta
     attempts = []
     for run in runs:
         numbers[run.entry.attempt.job] += 1
-        attempts.append(_attempt_view(run, numbers[run.entry.attempt.job], zone))
+        attempts.append(attempt_view(run, numbers[run.entry.attempt.job], zone, config))
     sums = total(run.entry.tally for run in runs)
     final = {run.entry.attempt.job: run.entry.attempt for run in runs}.values()
     states = Counter(attempt.state for attempt in final)
@@ -72,6 +68,10 @@ def job_view(db: Db | None, job_id: str, found: Found, zone: tzinfo | None, deta
         "timelines": [] if shape == "array" else _timelines(runs, detail),
         "array": array_view(entries, states) if shape == "array" else None,
         "other_jobs": [_other(use, zone) for use in found.others],
+        "same_failures": interruptions.same_failures(db, last.row)
+        if db and shape != "array"
+        else 0,
+        "mail": runs[-1].mail,
     }
     view["verdict"] = verdict(view["hours"], view["factors"], POOL_UNITS[pool], running, estimated)
     view["advice"] = advise(attempts, view["hours"]["allocated"])
@@ -108,76 +108,15 @@ def _without_attempts(job_id: str, row: Allocation) -> View:
         "timelines": [],
         "array": None,
         "other_jobs": [],
+        "same_failures": 0,
+        "mail": None,
         "verdict": said,
         "advice": [],
         "notes": [],
     }
 
 
-def _runs(db: Db | None, entries: Sequence[Entry]) -> list[_Run]:
-    if db is None:
-        return [_Run(entry, [], [], []) for entry in entries]
-    known: dict[str, Facts] = {}
-    for raw_ids in chunks({entry.attempt.row.raw_id for entry in entries}):
-        known |= stored_facts.load(db, raw_ids)
-    runs = []
-    for entry in entries:
-        row = entry.attempt.row
-        own = known.get(row.raw_id, Facts())
-        holds = holds_of(entry.attempt, [h for h in own.holds if h.cluster == row.cluster])
-        corrections = corrections_of(entry.attempt, own.corrections)
-        runs.append(_Run(entry, gpus_of(db, entry) if own.meters else [], holds, corrections))
-    return runs
-
-
-def _attempt_view(run: _Run, number: int, zone: tzinfo | None) -> View:
-    attempt, phases, sums, estimated, _ = run.entry
-    row = attempt.row
-    holds = defaultdict(list)
-    for hold in run.holds:
-        holds[hold.node].append(hold)
-    uses = run.uses
-    return {
-        "job_id": row.job_id,
-        "number": number,
-        "start": iso(attempt.start, zone),
-        "end": iso(attempt.end, zone),
-        "seconds": attempt.end - attempt.start,
-        "suspended_seconds": row.suspended_seconds,
-        "state": attempt.state,
-        "ended": attempt.ended,
-        "exit_code": row.exit_code,
-        "kind": phases.kind,
-        "kind_source": phases.kind_source,
-        "gpus": attempt.gpus,
-        "gpus_source": "hooks" if row.gpus is None else "AllocTRES",
-        "resized": len(attempt.pieces) > 1,
-        "gpu_model": row.gpu_model or next((h.model for h in run.holds if h.model), None),
-        "nodelist": row.nodelist,
-        "seconds_to_ready": None if phases.ready is None else phases.ready - attempt.start,
-        "ready_source": phases.ready_source,
-        "saved": iso(phases.saved, zone),
-        "saved_source": phases.saved_source,
-        "seconds_starting": phases.cuts(attempt)[0] - attempt.start,
-        "seconds_at_risk": attempt.end - phases.cuts(attempt)[1],
-        "estimated": estimated,
-        "readings_source": "sampler" if run.holds and uses else "import" if uses else None,
-        **figures(sums),
-        "devices": [gpus.gpu_view(use, holds[use.meter.series.node]) for use in uses],
-        "corrections": [
-            {
-                "time": iso(correction.time, zone),
-                "author": correction.author,
-                "reason": correction.reason,
-                "kind": correction.kind,
-                "saved": None if correction.saved is None else iso(correction.saved, zone),
-            }
-            for correction in run.corrections
-        ],
-    }
-
-
-def _timelines(runs: Sequence[_Run], detail: Detail) -> list[View]:
+def _timelines(runs: Sequence[Run], detail: Detail) -> list[View]:
     """Those of the attempts that held most, in their order."""
     measured = [index for index, run in enumerate(runs) if run.entry.tally.observed]
     largest = sorted(measured, key=lambda index: -runs[index].entry.tally.allocated)
@@ -200,7 +139,14 @@ def _other(use: Sequence[Entry], zone: tzinfo | None) -> View:
     return _identity(attempt.row.job_id, attempt.row) | {"start": iso(attempt.start, zone)}
 
 
-def _notes(view: View, runs: Sequence[_Run], found: Found, pools: set[str]) -> Iterator[str]:
+def _notes(view: View, runs: Sequence[Run], found: Found, pools: set[str]) -> Iterator[str]:
+    if view["same_failures"] >= _REPEATED:
+        code = view["attempts"][-1]["exit_code"]
+        yield (
+            f"In {interruptions.REPEAT_DAYS} days, {view['same_failures']:,} jobs of this name "
+            f"have ended {view['state']}{f' with exit code {code}' if code else ''}. "
+            "Try the fix on one GPU with a short --time first."
+        )
     if not found.stored:
         yield "From sacct alone: the database does not have this job."
     if view["estimated"]:
@@ -213,6 +159,12 @@ def _notes(view: View, runs: Sequence[_Run], found: Found, pools: set[str]) -> I
         row = run.entry.attempt.row
         if attempt["state"] == "COMPLETED" and row.usage.last_step_failed:
             yield "It counts as completed, but its last step failed."
+        if attempt["maybe_saved"] and attempt["hours"]["lost_held"]:
+            yield (
+                f"A file written at {clock(attempt['maybe_saved'])} looked like a checkpoint, but "
+                "could not be shown to be this job's own. Name it with --gpueff-checkpoint."
+            )
+        yield from (f"Not used: {problem}." for problem in run.watch_problems)
         if attempt["state"] == RUNAWAY:
             yield "Slurm never recorded its end, so it stops at its last sign of life."
         if not attempt["ended"] and view["shape"] == "job":

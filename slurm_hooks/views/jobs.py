@@ -22,7 +22,7 @@ FACTOR_COLUMNS = tuple(
     if key != "allocation"
 )
 RECENT_COLUMNS = ("activity_now", "idle_gpus_now")
-JOB_COLUMNS = ("job_id", *GROUPS, "nodelist", "gpus", "start", "end", *RECENT_COLUMNS)
+JOB_COLUMNS = ("job_id", *GROUPS, "checkpoint", "nodelist", "gpus", "start", "end", *RECENT_COLUMNS)
 RECENT_SECONDS = 15 * 60
 
 _USUAL = ("allocated", "kept", "idle", "unused", "cold_start", "lost", "effective")
@@ -65,7 +65,7 @@ def jobs_view(
         values = [_sortable(sort, cells[sort]) for cells in describe.all(rows)]
     known = [index for index, value in enumerate(values) if value is not None]
     # Text reads best from A to Z, and numbers from the largest down.
-    ascending = sort in (*GROUPS, "job_id", "nodelist", "start", "end")
+    ascending = sort in (*GROUPS, "job_id", "checkpoint", "nodelist", "start", "end")
     known.sort(key=values.__getitem__, reverse=ascending == listing.reverse)
     order = [*known, *(index for index, value in enumerate(values) if value is None)]
     shown = [rows[index] for index in order[: listing.limit]]
@@ -119,6 +119,8 @@ def _columns(listing: Listing, everything: Tally) -> list[str]:
         usual = [c for c in _USUAL_RUNNING if not (listing.by and c == "end")]
     lead = (*listing.by, "attempts") if listing.by else ("job_id", "user", "name")
     usual = (*lead, *([] if listing.by or listing.running else ["state"]), *usual)
+    if everything.observed and not (listing.by or listing.running):
+        usual = (*usual, "checkpoint")
     asked = list(listing.columns)
     if asked and asked[0].startswith("+"):
         asked = [*usual, asked[0][1:], *asked[1:]]
@@ -187,6 +189,7 @@ class _Describer:
             "cluster": attempt.row.cluster or None,
             "state": attempt.state,
             "kind": entries[-1].phases.kind,
+            "checkpoint": entries[-1].phases.evidence.checkpoint,
             "gpus": attempt.gpus,
             "start": self._time(entries[0].attempt.start),
             "end": self._time(attempt.end),

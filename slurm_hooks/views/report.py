@@ -133,8 +133,8 @@ def _notes(view: View, untracked: list[str]) -> Iterator[str]:
         )
     if spent["lost_held_unconfirmed"]:
         yield (
-            '"Up to" marks loss on attempts where no checkpoint was seen. Many such jobs do save '
-            "their work; `gpueff mark checkpoint` tells gpueff so."
+            '"Up to" marks loss where it cannot be told whether the job had saved its work. '
+            "Many such jobs had."
         )
     if view["estimated_hours"]:
         yield (

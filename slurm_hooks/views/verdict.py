@@ -7,7 +7,7 @@ _REST = {
     "unused": "went to GPUs that were not used",
     "idle": "was idle",
     "cold_start": "went to starting up",
-    "lost": "was lost after the last checkpoint",
+    "lost": "was lost before it was saved",
     "unobserved": "was not observed",
 }
 
@@ -36,7 +36,9 @@ def verdict(hours: View, factors: View, unit: str, running: bool, estimated: boo
     if hours[largest] < 0.05 * hours["allocated"]:
         return f"{kept}."
     if largest == "lost" and hours["lost_unconfirmed"]:
-        return f"{kept}; up to {amount(hours['lost'])} may be lost, as no checkpoint was seen."
+        return f"{kept}; up to {amount(hours['lost'])} may be lost, if it saved nothing."
+    if largest == "lost" and hours["lost_unsaved"] == hours["lost"]:
+        return f"{kept}; {amount(hours['lost'])} was lost, as it saved nothing."
     return f"{kept}; the largest other part, {amount(hours[largest])}, {_REST[largest]}."
 
 
@@ -44,7 +46,5 @@ def _held_loss(hours: View) -> str:
     if not hours["lost_held"]:
         return ""
     if hours["lost_held_unconfirmed"]:
-        return (
-            f" The work of up to {amount(hours['lost_held'])} may be lost: no checkpoint was seen."
-        )
-    return f" The work of {amount(hours['lost_held'])} was lost after the last checkpoint."
+        return f" The work of up to {amount(hours['lost_held'])} may be lost, if it saved nothing."
+    return f" The work of {amount(hours['lost_held'])} was lost."

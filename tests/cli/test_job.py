@@ -29,7 +29,7 @@ def test_advice_needs_coverage(gpueff):
 def test_explain_gives_the_sources(example):
     text = example("101", "--explain").stdout
     assert "the job's first ready mark" in text
-    assert "its last checkpoint mark" in text
+    assert "its last checkpoint" in text
 
 
 def test_of_many_gpus_the_outliers_are_drawn(gpueff):

@@ -117,8 +117,8 @@ def _script(path, text):
 
 
 @contextmanager
-def running(nodes=2, conf="", newer=False, **environment):
-    """With `newer`, Slurm 24.11 and no hooks."""
+def running(nodes=2, conf="", newer=False, before=lambda folder: None, **environment):
+    """With `newer`, Slurm 24.11 and no hooks. `before` can add files to its folder."""
     need(os.geteuid() == 0, "a test cluster needs root")
     need_programs("slurmctld", "slurmd", "slurmdbd", "sacct", "munged", "mariadbd", "ip")
     private = subprocess.run(["unshare", "-n", "-p", "-m", "-f", "true"], capture_output=True)
@@ -131,6 +131,7 @@ def running(nodes=2, conf="", newer=False, **environment):
     try:
         lab.work.mkdir()
         (lab.folder / "extra.conf").write_text(conf + "\n" + ("" if newer else lab._install(nodes)))
+        before(lab.folder)
         lab.control("up", NODES=str(nodes), **environment)
         yield lab
     finally:

@@ -1,6 +1,7 @@
 #!/bin/bash
 # A throw-away Slurm cluster from Debian's packages. It needs root.
 #   lab.sh up DIR | down DIR | exec DIR CMD... | boot DIR NODE | crash DIR NODE
+#   lab.sh on DIR NODE CMD...
 # It runs in private network (loopback only), PID, mount, UTS and IPC namespaces, so `down` ends
 # exactly what it started. Each node has its own processes and its own /run, which is
 # DIR/nodes/NODE. `up` reads DIR/extra.conf, NODES, TRES and SLURM_ROOT (see mkroot.sh).
@@ -154,10 +155,14 @@ up)
     done
     ;;
 down) ! alive || { kill -TERM "$pid"; wait_for gone; } ;;
-exec | boot | crash) inside "$self" "_$command" "$dir" "$@" ;;
+exec | boot | crash | on) inside "$self" "_$command" "$dir" "$@" ;;
 _init) start_all ;;
 _exec) in_root "$@" ;;
 _crash) kill -KILL "$(cat "$dir/nodes/$1.pid")" ;;
+_on)
+    read -r init _ <"/proc/$(cat "$dir/nodes/$1.pid")/task/$(cat "$dir/nodes/$1.pid")/children" || :
+    nsenter -t "$init" -p -m "${@:2}"
+    ;;
 _boot) boot "$1" ;;
 _node)
     read -r root <"$dir/root"

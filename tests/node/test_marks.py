@@ -8,7 +8,8 @@ BEGIN, NOW = 1_700_000_000, 1_700_001_000
 
 
 def read(path, cursor=None):
-    return marks.read_new(path, cursor or marks.Cursor(), BEGIN, NOW)
+    said, after = marks.read_new(path, cursor or marks.Cursor(), BEGIN, NOW)
+    return {*said.marks, *said.progress}, after
 
 
 def write(path, content, mode="wb", at=BEGIN + 100):
@@ -24,6 +25,9 @@ def write(path, content, mode="wb", at=BEGIN + 100):
         (b"ready\n", {(BEGIN + 100, "ready")}),
         (b" Checkpoint 1700000050.5\r\n", {(BEGIN + 50, "checkpoint")}),
         (b"checkpoint 9999999999\n", {(BEGIN + 100, "checkpoint")}),
+        (b"progress 12\n", {(BEGIN + 100, 12, "steps", None)}),
+        (b"progress 1e6 tokens 6e+09 @1700000050", {(BEGIN + 50, 1e6, "tokens", 6e9)}),
+        (b"progress nan\nprogress -1\nprogress 1e999", set()),
         (b"checkpoint 1600000000\n", set()),
         (b"\xff\0junk\nready now\nservice", {(BEGIN + 100, "service")}),
     ],
