@@ -8,6 +8,7 @@ import sqlite3
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ COMMANDS = {
     "Hugging Face Trainer": f"{PYTHON} ../train.py trainer",
     "Orbax": f"{PYTHON} ../train.py orbax",
     "GROMACS": "sh ../gromacs.sh",
-    "LAMMPS": "lmp -in ../lammps.in",
+    "LAMMPS": "env OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_btl=self lmp -in ../lammps.in",
     "decoys": f"{PYTHON} ../train.py decoys",
 }
 ENDINGS = {"time limit": "TIMEOUT", "cancellation": "CANCELLED", "crash": "FAILED"}
@@ -78,7 +79,7 @@ def one_round(lab, number):
         jobs.append((program, ending, folder, lab.submit(script, *options, "--no-requeue")))
     # Each runs on for a while after its second save, however slow the machine.
     for program, _, folder, job in jobs:
-        wait_until(lambda: _is_far_enough(program, folder, job), 600)  # noqa: B023
+        wait_until(partial(_is_far_enough, lab, program, folder, job), 600)
     for _, ending, folder, job in rng.sample(jobs, len(jobs)):
         time.sleep(rng.uniform(0, 3))
         _end(lab, ending, folder, job)
@@ -86,7 +87,8 @@ def one_round(lab, number):
     return [_result(lab, *job) for job in jobs]
 
 
-def _is_far_enough(program, folder, job):
+def _is_far_enough(lab, program, folder, job):
+    assert lab.run("squeue", "-hj", job), _output(folder, job)
     if program == "decoys":
         return "all decoys made" in _output(folder, job)
     return len(_truth(program, folder, job)) >= 2
