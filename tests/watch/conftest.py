@@ -18,7 +18,7 @@ HELPERS = r"""
 import io, os, shutil, subprocess, sys, time, zipfile
 from time import sleep
 
-def weights(key="layer.weight", size=300_000):
+def weights(key="layer.weightq", size=300_000):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("archive/data.pkl", key)

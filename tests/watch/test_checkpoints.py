@@ -38,6 +38,7 @@ DECOYS = {
     "a set without its last file": "save('out/checkpoint-5/optimizer.pt'); save('d/__0_0.distcp')",
     "Orbax, unfinished": LAYOUTS["Orbax"].rpartition("\n")[0],
     "bare tensors": "write('embeddings.pt', weights('tensor'))",
+    "settings": "write('training_args.bin', weights('ddp_find_unused_parametersq'))",
     "copied by cp": "subprocess.run(['cp', 'base.pt', 'model.pt'])",
     "copied by Python": "shutil.copy('base.pt', 'model.pt'); shutil.copy('base.pt', 'model2.pt')",
     "downloaded": """
