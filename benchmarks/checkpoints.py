@@ -90,17 +90,20 @@ def main():
     lines = [
         "# Finding checkpoints",
         "",
-        f"Written by `make bench-checkpoints`, on {os.cpu_count()} {platform.machine()} cores and a "
+        f"Written by `make bench-checkpoints`, on {os.cpu_count()} {platform.machine()} "
+        "cores and a "
         "local disk. The programs are real, and run on the CPU under the test cluster, two to a "
         "node, as one user. Each is ended twice by its time limit, twice by `scancel` and twice by "
         "SIGKILL. The truth is the line that it prints after each save, or GROMACS's md.log. A run "
         "is right if its last checkpoint is found to within 10 s. The job of decoys shares a node "
-        "and a folder with a real one; it downloads, copies and half writes weights, and saves bare "
+        "and a folder with a real one; it downloads, copies and half writes weights, "
+        "and saves bare "
         'tensors, and is right if the answer is "cannot tell".',
         "",
         *accuracy(),
         "",
-        "The watched job has 33 processes, prints 100 lines and opens 100 files a second, and writes "
+        "The watched job has 33 processes, prints 100 lines and opens 100 files a "
+        "second, and writes "
         f"10 MB every 14 s. The share is over {SECONDS} s.",
         "",
         *cost(),

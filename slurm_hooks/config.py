@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from slurm_hooks.errors import GpueffError
+from slurm_hooks.ledger.fleet import SetAside
 from slurm_hooks.ledger.kinds import KINDS, KindRule
 from slurm_hooks.watch.signals import Signal, check
 
@@ -27,6 +28,14 @@ class SlurmConfig(NamedTuple):
     timeout_seconds: int = 300
 
 
+class ReportConfig(NamedTuple):
+    name: str = ""
+    logo: str = ""
+    currency: str = ""
+    kg_co2_per_kwh: float = 0.0
+    archive: str = ""
+
+
 class Config(NamedTuple):
     database: str = ""
     spool: str = "/var/spool/gpueff"
@@ -35,7 +44,11 @@ class Config(NamedTuple):
     slurm: SlurmConfig = SlurmConfig()
     kinds: tuple[KindRule, ...] = ()
     signals: tuple[Signal, ...] = ()
+    report: ReportConfig = ReportConfig()
+    set_aside: SetAside = SetAside()
     peak_tflops: Mapping[str, float] = {}
+    rates: Mapping[str, float] = {}
+    weights: Mapping[str, float] = {}
 
 
 def load(path: str | None, database: str | None = None) -> Config:
@@ -63,20 +76,24 @@ def _read(path: str) -> Config:
 
 
 def _parse(document: dict[str, Any]) -> Config:
-    sampler = SamplerConfig(**_checked(document.pop("sampler", {}), SamplerConfig(), "sampler."))
-    slurm = SlurmConfig(**_checked(document.pop("slurm", {}), SlurmConfig(), "slurm."))
-    kinds = _rules(document, "kinds", KindRule(""))
-    signals = _rules(document, "signals", Signal(""))
-    for signal in signals:
+    blank = Config()
+    parts: dict[str, Any] = {
+        "kinds": _rules(document, "kinds", KindRule("")),
+        "signals": _rules(document, "signals", Signal("")),
+    }
+    for key in ("sampler", "slurm", "report", "set_aside"):
+        defaults = getattr(blank, key)
+        parts[key] = defaults._replace(**_checked(document.pop(key, {}), defaults, f"{key}."))
+    for key in ("peak_tflops", "rates", "weights"):
+        parts[key] = _numbers(document.pop(key, {}), key)
+    config = blank._replace(**_checked(document, blank, ""), **parts)
+    for signal in config.signals:
         check(signal)
-    peaks = _numbers(document.pop("peak_tflops", {}), "peak_tflops")
-    if any(rule.kind not in KINDS for rule in kinds):
+    if any(rule.kind not in KINDS for rule in config.kinds):
         raise ValueError(f"kinds.kind must be one of {', '.join(KINDS)}")
-    if sampler.gpu_order not in ("auto", "nvml", "minor"):
+    if config.sampler.gpu_order not in ("auto", "nvml", "minor"):
         raise ValueError("sampler.gpu_order must be one of auto, nvml, minor")
-    return Config(**_checked(document, Config(), ""))._replace(
-        sampler=sampler, slurm=slurm, kinds=kinds, signals=signals, peak_tflops=peaks
-    )
+    return config
 
 
 def _rules(document: dict[str, Any], key: str, blank: Any) -> tuple[Any, ...]:
@@ -110,6 +127,9 @@ def _checked(table: object, defaults: NamedTuple, prefix: str) -> dict[str, Any]
         elif isinstance(default, int):
             if type(value) is not int or value < 1:
                 raise ValueError(f"{prefix}{key} must be a whole number above 0")
+        elif isinstance(default, float):
+            if not _is_amount(value):
+                raise ValueError(f"{prefix}{key} must be a number above 0")
         elif not isinstance(value, str):
             raise ValueError(f"{prefix}{key} must be text in quotes")
     return table

@@ -6,7 +6,7 @@ import click
 
 from slurm_hooks.cli import shared
 from slurm_hooks.demo.pipeline import run_demo
-from slurm_hooks.render.report_text import report_text
+from slurm_hooks.render.report.text import first_screen
 
 
 @click.command("demo")
@@ -27,9 +27,9 @@ def command(output: Path) -> None:
         *((job_id, what) for what, job_id in demo.examples.items()),
         ("jobs --by user", "whose hours were not kept"),
         ("jobs --running", "who is idling now"),
-        ("report --gpus 256", "the last full week"),
+        ("report", "the whole of last week's report"),
     ]
-    lines = [report_text(demo.report), "", f"All of this is simulated. Open {demo.page}, or try:"]
+    lines = [first_screen(demo.report), "", f"All of this is simulated. Open {demo.page}, or try:"]
     shared.emit(
         "\n".join([*lines, *(f"  {gpueff} {words:<18} # {why}" for words, why in commands)])
     )

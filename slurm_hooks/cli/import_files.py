@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +17,7 @@ from slurm_hooks.errors import GpueffError
 from slurm_hooks.imports import files
 from slurm_hooks.imports.nvidia_smi import Owner
 from slurm_hooks.problems import Problems
-from slurm_hooks.store import database, facts, ledger
+from slurm_hooks.store import database, facts, ledger, totals
 from slurm_hooks.times import TimeReader, zone_named
 from slurm_hooks.views import lookup
 from slurm_hooks.words import counted
@@ -41,7 +42,7 @@ _PROGRESS_FROM_BYTES = 5_000_000
 @click.option("--node", metavar="NAME", help="Its node, if the job had several.")
 @click.option("--gpu", metavar="LIST", multiple=True, help="The job's GPUs, if the log has more.")
 def command(paths: tuple[str, ...], **given: Any) -> None:
-    """Import sacct output, readings, marks and nvidia-smi logs.
+    """Import sacct and sacctmgr output, readings, marks and nvidia-smi logs.
 
     Files are told apart by their content, and may be gzipped; `-` is standard input. Importing one
     again, or in another order, changes nothing. A bad row is named and left out, with exit status
@@ -71,6 +72,7 @@ def command(paths: tuple[str, ...], **given: Any) -> None:
             counts += _import(db, path, options, problems)
         problems.source = ""
         refreshed = ledger.refresh(db, config.kinds)
+        totals.cache_weeks(db, int(time.time()), config.set_aside)
     _report_mismatches(refreshed, problems)
     read = ", ".join(counted(number, noun) for noun, number in sorted(counts.items()))
     shared.finish(problems, f"Imported {read or 'nothing'} into {config.database}.")

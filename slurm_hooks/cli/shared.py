@@ -1,6 +1,7 @@
 """Options and output that several commands have."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -59,9 +60,11 @@ def as_json(view: object) -> str:
 def emit(text: str, output: str | None = None) -> None:
     if output in (None, "-"):
         click.echo(text)
-    else:
-        with open(str(output), "w", encoding="utf-8") as file:
-            click.echo(text, file)
+        return
+    # Whole or not at all, as a collector or a web server may read the file at any moment.
+    is_file = os.path.isfile(str(output)) or not os.path.exists(str(output))
+    with click.open_file(str(output), "w", encoding="utf-8", atomic=is_file) as file:
+        click.echo(text, file)
 
 
 def say(message: str) -> None:

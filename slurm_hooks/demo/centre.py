@@ -44,7 +44,7 @@ WORKLOADS = (
     ),
     Workload("sweep", 0.6, (1,), (1, 4), (50, 95), (2, 8), {"COMPLETED": 9, "FAILED": 1}, tasks=12),
 )
-_ACCOUNTS = ("vision", "language", "chemistry", "climate", "physics", "teaching")
+ACCOUNTS = ("vision", "language", "chemistry", "climate", "physics", "teaching")
 
 
 class Job(NamedTuple):
@@ -66,25 +66,65 @@ class Run(NamedTuple):
     devices: list[tuple[int, int]]
 
 
+class Closure(NamedTuple):
+    """Nodes that take no jobs for a while. Times are hours before the end."""
+
+    what: str
+    nodes: range
+    start: int
+    end: int
+
+    def span(self, now: int) -> tuple[int, int]:
+        return now - self.start * HOUR, now - self.end * HOUR
+
+
+CLOSURES = (
+    Closure("drained", range(5, 7), 250, 40),
+    Closure("maintenance", range(16, 32), 104, 98),
+    Closure("reserved", range(28, 31), 160, 124),
+)
+REPAIR_SECONDS = 6 * HOUR
+
+
+def is_closed(node: int, start: int, end: int, now: int) -> str | None:
+    """What would keep a job of this span off a node. A drain lets running jobs finish."""
+    for closure in CLOSURES:
+        since, until = closure.span(now)
+        if (
+            node in closure.nodes
+            and start < until
+            and (start if closure.what == "drained" else end) >= since
+        ):
+            return closure.what
+    return None
+
+
 def simulate(now: int, seed: int = 7) -> Iterator[Run]:
     rng = random.Random(seed)
-    clock = now - WEEKS * 7 * 24 * HOUR - 12 * HOUR
+    clock = now - WEEKS * 7 * 24 * HOUR - 24 * HOUR
     free = {node: list(range(GPUS_A_NODE)) for node in range(NODES)}
     running: list[tuple[int, int, Run]] = []
     waiting: list[Job] = []
+    repaired: dict[int, int] = {}
     ids = count(48001)
     while clock < now:
         while running and running[0][0] <= clock:
             run = heapq.heappop(running)[2]
             for node, gpu in run.devices:
                 free[node].append(gpu)
+            if run.state == "NODE_FAIL":
+                repaired[run.devices[0][0]] = run.end + REPAIR_SECONDS
             if run.state in ("PREEMPTED", "NODE_FAIL"):
                 waiting.insert(0, run.job._replace(submit=run.end))
         # Demand drops at night.
         if len(waiting) < 12 and rng.random() < (0.38 if clock // HOUR % 24 > 6 else 0.15):
             waiting += _submit(rng, ids, clock)
         for job in list(waiting):
-            if devices := _place(free, job.gpus):
+            limit = clock + int(job.workload.hours[1] * HOUR)
+            fits = (node for node in free if free[node] and repaired.get(node, 0) <= clock)
+            if devices := _place(
+                {n: free[n] for n in fits if not is_closed(n, clock, limit, now)}, job.gpus
+            ):
                 waiting.remove(job)
                 run = _run(rng, job, clock, now, devices)
                 heapq.heappush(running, (run.end, job.raw_id, run))
@@ -96,7 +136,7 @@ def _submit(rng: random.Random, ids: Iterator[int], clock: int) -> list[Job]:
     index = rng.choices(range(len(WORKLOADS)), [workload.weight for workload in WORKLOADS])[0]
     workload = WORKLOADS[index]
     person = (3 * index + rng.randrange(5)) % 32
-    owner = f"user{person + 1:02}", _ACCOUNTS[person % len(_ACCOUNTS)]
+    owner = f"user{person + 1:02}", ACCOUNTS[person % len(ACCOUNTS)]
     raw_ids = [next(ids) for _ in range(workload.tasks)]
     gpus = rng.choice(workload.gpus)
     return [
@@ -115,9 +155,12 @@ def _submit(rng: random.Random, ids: Iterator[int], clock: int) -> list[Job]:
 def _place(free: dict[int, list[int]], gpus: int) -> list[tuple[int, int]]:
     each = min(gpus, GPUS_A_NODE)
     fitting = sorted((len(spare), node) for node, spare in free.items() if len(spare) >= each)
-    if len(fitting) < gpus // each:
-        return []
-    return [(node, free[node].pop()) for _, node in fitting[: gpus // each] for _ in range(each)]
+    # A job keeps to one model of GPU, and each half of the nodes has its own.
+    for half in dict.fromkeys(node * 2 // NODES for _, node in fitting):
+        nodes = [node for _, node in fitting if node * 2 // NODES == half][: gpus // each]
+        if len(nodes) == gpus // each:
+            return [(node, free[node].pop()) for node in nodes for _ in range(each)]
+    return []
 
 
 def _run(rng: random.Random, job: Job, start: int, now: int, devices: list[tuple[int, int]]) -> Run:

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from slurm_hooks import spool
-from slurm_hooks.config import Config
-from slurm_hooks.demo import centre, records
+from slurm_hooks import periods, spool
+from slurm_hooks.config import Config, ReportConfig
+from slurm_hooks.demo import centre, hardware, records
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.imports import files
-from slurm_hooks.ledger.hours import Window
 from slurm_hooks.problems import Problems
 from slurm_hooks.reconcile import batches
-from slurm_hooks.render.html import page
-from slurm_hooks.store import database, facts
-from slurm_hooks.store.queries import Selection
+from slurm_hooks.reconcile.hardware import record_snapshot
+from slurm_hooks.render.report.page import as_html
+from slurm_hooks.store import database, facts, fleet, totals
 from slurm_hooks.times import TimeReader
 from slurm_hooks.views.common import View
-from slurm_hooks.views.report import report_view
+from slurm_hooks.views.report import Request, report_view
+
+_SITE = ReportConfig("a simulated centre", currency="EUR", kg_co2_per_kwh=0.25)
 
 
 class Demo(NamedTuple):
@@ -30,7 +31,8 @@ class Demo(NamedTuple):
 
 
 def run_demo(folder: Path, now: int) -> Demo:
-    now -= now % 3600
+    # Two full weeks, so that the report has a week before it to compare with.
+    now = periods.containing(now, "week", None).since
     path, page_path = folder / "demo.db", folder / "report.html"
     _clear(path)
     runs = list(centre.simulate(now))
@@ -43,10 +45,16 @@ def run_demo(folder: Path, now: int) -> Demo:
         with database.transaction(db), dump.open("rb") as stream:
             facts.save(db, files.facts(stream, files.Options(TimeReader()), problems))
         batches.ingest(db, config, problems)
-        window = Window(now - centre.WEEKS * 7 * 86400, now)
-        report = report_view(db, window, Selection(), centre.NODES * centre.GPUS_A_NODE, now, None)
+        with database.transaction(db):
+            fleet.save_associations(db, records.CLUSTER, hardware.associations(), now)
+            facts.save(db, hardware.events(runs, now))
+            for time, nodes, queue in hardware.snapshots(runs, now):
+                record_snapshot(db, records.CLUSTER, time, nodes, queue)
+            totals.cache_weeks(db, now, config.set_aside)
+        priced = config._replace(report=_SITE, rates={"h100": 2.4, "a100": 1.3})
+        report = report_view(db, priced, Request(periods.last_full(now, "week", None), now))
     report["notes"].insert(0, "All of this data is simulated.")
-    page_path.write_text(page("report.html", report, config.templates), encoding="utf-8")
+    page_path.write_text(as_html(report, config), encoding="utf-8")
     return Demo(path, page_path, report, _examples(runs))
 
 

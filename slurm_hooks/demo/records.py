@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from slurm_hooks.demo.centre import NODES, Run
-from slurm_hooks.ledger.facts import Hold, Mark, MemorySize, Readings, Series
+from slurm_hooks.ledger.facts import Hold, Mark, MemorySize, Progress, Readings, Series, Watch
 from slurm_hooks.ledger.readings import HOUR, Reading
 from slurm_hooks.spool import NodeFact
 
 CLUSTER = "simulated"
 _MEMORY_MIB = 81920
+_NVML_NAMES = {"h100": "NVIDIA H100 80GB HBM3", "a100": "NVIDIA A100-SXM4-80GB"}
 # Far coarser than a real sampler's minute, so that the demo takes seconds.
 _READING_SECONDS = 20 * 60
 _NODE_WITHOUT_SAMPLER = NODES - 1
@@ -22,20 +23,20 @@ def node_name(node: int) -> str:
 
 def sacct_lines(runs: Iterable[Run]) -> Iterator[str]:
     yield (
-        "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Start|End|ElapsedRaw|"
+        "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Eligible|Start|End|ElapsedRaw|"
         "TimelimitRaw|TotalCPU|MaxRSS|NodeList|AllocTRES|JobName\n"
     )
     for run in runs:
         job, seconds = run.job, run.end - run.start
         rng = random.Random(run.start + job.raw_id)
         nodes = list(dict.fromkeys(node_name(node) for node, _ in run.devices))
-        model = _model(run.devices[0][0])
+        model = model_of(run.devices[0][0])
         tres = f"cpu={8 * job.gpus},gres/gpu:{model}={job.gpus},gres/gpu={job.gpus}"
         tres += f",mem={64 * job.gpus}G,node={len(nodes)}"
         limit = seconds // 60 if run.state == "TIMEOUT" else int(job.workload.hours[1] * 90)
         cpu_hours = int(8 * job.gpus * seconds * rng.uniform(0.1, 0.8)) // HOUR
         end = "Unknown" if run.state == "RUNNING" else run.end
-        times = f"{run.state}|{job.submit}|{run.start}|{end}|{seconds}"
+        times = f"{run.state}|{job.submit}|{job.submit}|{run.start}|{end}|{seconds}"
         yield (
             f"{job.job_id}|{job.raw_id}|{CLUSTER}|{job.user}|{job.account}|{model}|{times}|{limit}|"
             f"{cpu_hours}:30:00||{','.join(nodes)}|{tres}|{job.workload.name}\n"
@@ -55,10 +56,19 @@ def node_facts(run: Run) -> Iterator[tuple[str, NodeFact]]:
     # These say when they are ready, and load their model on the GPU first. The rest is inferred.
     if says_ready := workload.name in ("vllm-serve", "pretrain", "finetune"):
         marks.append((ready, "ready"))
+    head = node_name(run.devices[0][0])
+    yield from ((head, Mark(CLUSTER, raw_id, *mark)) for mark in marks)
     if workload.checkpoint_hours:
         period = int(workload.checkpoint_hours * HOUR)
-        marks += [(time, "checkpoint") for time in range(ready + period, run.end, period)]
-    yield from ((node_name(run.devices[0][0]), Mark(CLUSTER, raw_id, *mark)) for mark in marks)
+        rule = "GROMACS" if workload.name == "md-run" else "torch.save"
+        for time in range(ready + period, run.end, period):
+            yield head, Mark(CLUSTER, raw_id, time, "checkpoint", rule, 5 * job.gpus, 2**30)
+    elif workload.name == "train-nosave" and job.raw_id % 3:
+        yield head, Watch(CLUSTER, raw_id, head, run.start, run.end)
+    if workload.name == "pretrain":
+        pace = job.gpus * rng.randint(2600, 3000)
+        for time in range(ready, run.end, _READING_SECONDS):
+            yield head, Progress(CLUSTER, raw_id, time, pace * (time - ready), "tokens", 4.2e10)
 
     level = rng.randint(*workload.util)
     step = _READING_SECONDS if run.end - run.start > HOUR else 60
@@ -75,12 +85,14 @@ def node_facts(run: Run) -> Iterator[tuple[str, NodeFact]]:
         if node != _NODE_WITHOUT_SAMPLER:
             name = node_name(node)
             series = Series(CLUSTER, raw_id, name, str(gpu))
-            device = str(gpu), f"GPU-simulated-{name}-{gpu}", _model(node)
+            device = str(gpu), f"GPU-simulated-{name}-{gpu}", _NVML_NAMES[model_of(node)]
             yield name, Hold(CLUSTER, raw_id, name, run.start, gpu, run.end, "gpu", *device)
             yield name, MemorySize(series, _MEMORY_MIB)
-            works = workload.used is None or place < workload.used
-            yield name, Readings(series, working if works else resting)
+            own = working if workload.used is None or place < workload.used else resting
+            if place == 3 and workload.name == "finetune" and job.raw_id % 9 == 0:
+                own = [reading._replace(util=(reading.util or 0) // 2) for reading in own]
+            yield name, Readings(series, own)
 
 
-def _model(node: int) -> str:
+def model_of(node: int) -> str:
     return "h100" if node < NODES // 2 else "a100"

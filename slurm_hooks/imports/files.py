@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any, NamedTuple, TextIO, cast
 
 from slurm_hooks.errors import GpueffError
-from slurm_hooks.imports import interchange, jobstats, nvidia_smi, sacct_text
+from slurm_hooks.imports import interchange, jobstats, nvidia_smi, sacct_text, sacctmgr_text
 from slurm_hooks.imports.tables import find_table
 from slurm_hooks.problems import Problems
-from slurm_hooks.slurm import sacct_json
+from slurm_hooks.slurm import sacct_json, sacctmgr
 from slurm_hooks.slurm.sacct_rows import Cells, SacctRows
 from slurm_hooks.store.facts import Fact
 from slurm_hooks.times import TimeReader
 
-_KNOWN_COLUMNS = frozenset(Cells._fields) | interchange.COLUMNS | nvidia_smi.COLUMNS
+_KNOWN_COLUMNS = (
+    frozenset(Cells._fields) | interchange.COLUMNS | nvidia_smi.COLUMNS | sacctmgr.COLUMNS
+)
 _BOM = b"\xef\xbb\xbf"
 
 MAX_JOB_BYTES = 256_000_000
@@ -52,6 +54,8 @@ def _from_table(text: TextIO, options: Options, problems: Problems) -> Iterator[
         if options.owner is None:
             raise GpueffError("an nvidia-smi log does not say whose it is; name the job with --job")
         return nvidia_smi.readings(table, options.times, problems, options.owner())
+    if columns & {"nodename", "timestart"} and not columns & {"jobid", "jobidraw"}:
+        return sacctmgr_text.records(table, options.times, problems, options.cluster)
     if "mark" in columns:
         return interchange.marks(table, options.times, problems, options.cluster)
     if columns & {"gpuutil", "seconds", "time"} and "alloctres" not in columns:

@@ -14,6 +14,8 @@ _FREE_TEXT = frozenset(
     {"jobname", "comment", "admincomment", "systemcomment", "submitline", "workdir", "constraints"}
     | {"extra", "stdin", "stdout", "stderr", "container", "wckey"}
 )
+# In sacctmgr's events, Reason is an admin's own words.
+_EVENT_TEXT = _FREE_TEXT | {"reason"}
 _COMMA_LISTS = re.compile(r".*tres.*|nodelist|flags|partition|licenses")
 _TIME = r"|Unknown|None|\d.*:.*|\d{9,10}"
 _DURATION = r"|[\d:.-]+|UNLIMITED|INVALID|Partition_Limit"
@@ -39,7 +41,14 @@ _SHAPES = {
     )
     for name in names.split()
 }
-_ESSENTIAL = frozenset({"jobid", "state", "start", "end", "alloctres", "jobname"})
+_EVENT_SHAPES = {
+    "timestart": _SHAPES["start"],
+    "timeend": _SHAPES["end"],
+    "tres": re.compile(_TRES),
+}
+_ESSENTIAL = frozenset(
+    {"tres", "nodename", "jobid", "state", "start", "end", "alloctres", "jobname"}
+)
 _MAX_STRAYS = 100
 _MAX_LINES_A_ROW = 500
 
@@ -82,14 +91,17 @@ class _Delimited:
         self._returned: deque[Line] = deque()
         self._problems = problems
         self._shapes = [_SHAPES.get(column) for column in table.columns]
+        free = _EVENT_TEXT if "nodename" in table.columns else _FREE_TEXT
+        if free is _EVENT_TEXT:
+            self._shapes = [_EVENT_SHAPES.get(column) for column in table.columns]
         self._elastic = [
-            column in _FREE_TEXT or bool(delimiter == "," and _COMMA_LISTS.fullmatch(column))
+            column in free or bool(delimiter == "," and _COMMA_LISTS.fullmatch(column))
             for column in table.columns
         ]
         self._facts = [
             index
             for index, column in enumerate(table.columns)
-            if column in Cells._fields and column not in _FREE_TEXT
+            if column in (*Cells._fields, *_EVENT_SHAPES) and column not in free
         ]
 
     def rows(self) -> Iterator[Row]:

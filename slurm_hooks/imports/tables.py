@@ -57,7 +57,7 @@ def find_table(
         return _under_header(top, -negated_index, names, separator, lines)
     if not columns:
         raise GpueffError(
-            "found no header of sacct, nvidia-smi, readings or marks; "
+            "found no header of sacct, sacctmgr, nvidia-smi, readings or marks; "
             "for a file without one, name its columns with --columns"
         )
     names = [column_name(name) for name in columns]

@@ -56,6 +56,8 @@ class Allocation(NamedTuple):
     memory_mib: float | None = None
     memory_per_cpu: bool | None = None
     pty: bool | None = None
+    # It last waited on a QOS or account limit, and not for hardware.
+    waited_on_limit: bool | None = None
     # When the controller was asked about this open row; None for a row from a file.
     checked_at: int | None = None
     usage: Usage = Usage()

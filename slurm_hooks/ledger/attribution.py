@@ -16,6 +16,7 @@ class Gpu(NamedTuple):
     spans: list[tuple[int, int]]
     totals: Totals
     mean_only: bool
+    peak_memory_mib: float | None
 
 
 def attribute(
@@ -32,11 +33,12 @@ def attribute(
         tiers: tuple[list[Gpu], ...] = ([], [], [])
         for meter in meters:
             totals = meter.until(piece[1]).minus(meter.until(piece[0]))
-            if any(totals) or meter.peak_memory_mib(*piece[:2]) is not None:
+            peak = meter.peak_memory_mib(attempt.start, attempt.end)
+            if any(totals) or (peak is not None and len(attempt.pieces) == 1):
                 mean_only = not any(totals) or _is_mean_only(meter, attempt)
                 held = (meter.series.node, meter.series.gpu) in sampled
                 tier = _MEAN if mean_only else _SAMPLED if held else _IMPORTED
-                tiers[tier].append(Gpu(meter, [piece[:2]], totals, mean_only))
+                tiers[tier].append(Gpu(meter, [piece[:2]], totals, mean_only, peak))
         chosen, left_out = _choose(tiers, piece)
         surplus = max(surplus, left_out)
         for gpu in chosen:

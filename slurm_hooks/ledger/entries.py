@@ -9,6 +9,7 @@ from slurm_hooks.ledger.attribution import Gpu, attribute
 from slurm_hooks.ledger.facts import Facts
 from slurm_hooks.ledger.hours import Tally, Watched, is_unused, tally
 from slurm_hooks.ledger.kinds import KindRule
+from slurm_hooks.ledger.load import Load, load_of
 from slurm_hooks.ledger.phases import Phases, marks_of, phases_of
 
 # Raise this with any change of a rule: stored entries are then worked out again.
@@ -28,6 +29,7 @@ class Entry(NamedTuple):
     # Some GPU has nothing finer than a mean, so what is cut from it is an estimate.
     estimated: bool = False
     surplus_gpus: int = 0
+    load: Load = Load()
 
 
 def settle(rows: Sequence[Allocation], facts: Facts, rules: Rules) -> list[tuple[Entry, list[Gpu]]]:
@@ -55,6 +57,10 @@ def settle(rows: Sequence[Allocation], facts: Facts, rules: Rules) -> list[tuple
     return settled
 
 
+def watched_of(attempt: Attempt, gpus: Sequence[Gpu]) -> list[Watched]:
+    return [Watched(gpu.spans, is_unused(gpu.totals, attempt), gpu.meter.until) for gpu in gpus]
+
+
 def _facts_for(attempt: Attempt, facts: Facts, rows: Sequence[Allocation]) -> Facts:
     cluster = attempt.row.cluster
     during = [row for row in rows if row.start <= attempt.end and row.end >= attempt.start]
@@ -77,6 +83,6 @@ def _enter(attempt: Attempt, facts: Facts, rules: Rules) -> tuple[Entry, list[Gp
     gpus, surplus = attribute(attempt, facts.meters, facts.holds)
     timelines = [gpu.meter for gpu in gpus if not gpu.mean_only]
     phases = phases_of(attempt, rules.kinds, facts, timelines)
-    watched = [Watched(gpu.spans, is_unused(gpu.totals, attempt), gpu.meter.until) for gpu in gpus]
     estimated = len(timelines) < len(gpus)
-    return Entry(attempt, phases, tally(attempt, phases, watched), estimated, surplus), gpus
+    sums = tally(attempt, phases, watched_of(attempt, gpus))
+    return Entry(attempt, phases, sums, estimated, surplus, load_of(gpus)), gpus

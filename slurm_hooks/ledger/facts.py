@@ -99,6 +99,7 @@ class Meter(Protocol):
     """The stored readings of one series."""
 
     series: Series
+    memory_total_mib: float | None
 
     def until(self, instant: int) -> Totals:
         """The integrals from the first reading up to an instant."""

@@ -1,16 +1,18 @@
 """Fetching sacct's rows, and checking those that look alive with the controller."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from slurm_hooks import hostlist
 from slurm_hooks.config import Config
 from slurm_hooks.imports import jobstats
 from slurm_hooks.ledger.allocations import LIVE_STATES, RUNAWAY, Allocation
 from slurm_hooks.ledger.attempts import DAY
 from slurm_hooks.problems import Problems
+from slurm_hooks.reconcile import hardware
 from slurm_hooks.slurm import controller, sacct
 from slurm_hooks.slurm.commands import Slurm
 from slurm_hooks.slurm.sacct_rows import AdminComment, Record
-from slurm_hooks.store import allocations, clusters, facts, ledger
+from slurm_hooks.store import allocations, clusters, facts, ledger, totals
 from slurm_hooks.store.database import Db, chunks, transaction
 
 # Rows can reach slurmdbd a little after the time that they carry.
@@ -39,18 +41,22 @@ def sync(db: Db, config: Config, now: int, since: int | None, problems: Problems
     nodes = controller.nodes(slurm)
     with transaction(db):
         clusters.save_settings(db, *settings)
-        clusters.save_snapshot(db, cluster, now, nodes, queue.waiting)
-        complete = clusters.complete_until(db, cluster) or now - DAY
+        hardware.record_snapshot(db, cluster, now, nodes, queue)
+        known = clusters.complete_until(db, cluster)
+        complete = known or now - DAY
         start = min(complete - _OVERLAP_SECONDS, since or now)
-        intake = _Intake(db, settings, queue, now, problems)
+        hardware.record_history(db, slurm, cluster, now, known and start, problems)
+        intake = _Intake(db, settings, queue, hardware.models_by_node(nodes), now, problems)
         for edge in range(start, now + 1, _SLICE_SECONDS):
             window = _window(edge, min(edge + _SLICE_SECONDS, now + 1))
             intake.store(sacct.records(slurm, problems, *window))
         for selection in intake.missed():
             intake.store(sacct.records(slurm, problems, *selection))
         intake.close_forgotten()
-        clusters.set_complete_until(db, cluster, now if caught_up else complete)
-        return ledger.refresh(db, config.kinds).attempts
+        clusters.set_complete(db, cluster, start, now if caught_up else complete)
+        attempts = ledger.refresh(db, config.kinds).attempts
+        totals.cache_weeks(db, now, config.set_aside)
+        return attempts
 
 
 def _window(since: int, until: int) -> tuple[str, str]:
@@ -65,12 +71,14 @@ class _Intake:
         db: Db,
         settings: controller.Settings,
         queue: controller.Queue,
+        models: Mapping[str, str],
         now: int,
         problems: Problems,
     ) -> None:
         self._db = db
         self._settings = settings
         self._jobs = queue.jobs
+        self._models = models
         self._now = now
         self._problems = problems
         self._awaited = clusters.awaited(db, settings.cluster, now)
@@ -111,7 +119,14 @@ class _Intake:
                     del self._awaited[record.raw_id]
                     clusters.stop_awaiting(self._db, record.cluster, [record.raw_id])
                 if record.gpus or self._counted_by_hooks(record):
-                    yield self._checked(record) if record.state in LIVE_STATES else record
+                    row = record if record.gpu_model else self._with_model(record)
+                    yield self._checked(row) if row.state in LIVE_STATES else row
+
+    def _with_model(self, row: Allocation) -> Allocation:
+        """Few sites track each type of GPU, but the nodes say what they have."""
+        models = {self._models.get(name) for name in hostlist.expand(row.nodelist or "")}
+        model = models.pop() if len(models) == 1 else None
+        return row._replace(gpu_model=model) if model and "," not in model else row
 
     def _counted_by_hooks(self, row: Allocation) -> bool:
         # Where GPUs are tracked, a job with a device and no gres/gpu holds a shard of it.

@@ -15,7 +15,7 @@ _FILTERS = (
 )
 
 
-def page(template: str, view: View, site_templates: str) -> str:
+def page(template: str, view: View, site_templates: str, **more: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([site_templates, shipped("reports")]),
         autoescape=True,
@@ -27,7 +27,7 @@ def page(template: str, view: View, site_templates: str) -> str:
     environment.filters.update({function.__name__: function for function in _FILTERS})
     environment.globals.update(buckets=BUCKETS, labels=words.BUCKET_LABELS, units=words.POOL_UNITS)
     try:
-        return environment.get_template(template).render(view=view)
+        return environment.get_template(template).render(view=view, **more)
     except jinja2.TemplateError as error:
         raise GpueffError(f"cannot render {template}: {error}; check {site_templates}") from error
 

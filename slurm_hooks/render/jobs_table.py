@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterable
 from typing import Any
 
 from slurm_hooks.render.terminal import shortened, styled, table, wrapped
@@ -32,10 +33,14 @@ def jobs_text(view: View) -> str:
 
 
 def jobs_csv(view: View) -> str:
+    return csv_text(view["columns"], (row.values() for row in view["rows"]))
+
+
+def csv_text(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(view["columns"])
-    writer.writerows(map(_inert, row.values()) for row in view["rows"])
+    writer.writerow(header)
+    writer.writerows(map(_inert, row) for row in rows)
     return output.getvalue().removesuffix("\n")
 
 

@@ -16,7 +16,7 @@ from slurm_hooks.times import TimeReader
 _FIELDS = (
     "JobID,JobIDRaw,Cluster,State,Start,End,AllocTRES,User,Group,Account,Partition,QOS,JobName,"
     "Submit,Eligible,ElapsedRaw,Suspended,TimelimitRaw,ExitCode,NodeList,TotalCPU,NTasks,MaxRSS,"
-    "TRESUsageInTot,SubmitLine,AdminComment"
+    "TRESUsageInTot,SubmitLine,AdminComment,Reason"
 )
 _COLUMNS = _FIELDS.lower().split(",")
 

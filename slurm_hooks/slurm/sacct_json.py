@@ -65,6 +65,7 @@ def _job(job: Json) -> Cells:
         totalcpu=_duration(cpu_seconds),
         submitline=job.get("submit_line") or "",
         admincomment=(job.get("comment") or {}).get("administrator") or "",
+        reason=job["state"].get("reason") or "",
         memorypercpu=str(int(bool(per_cpu))) if "memory_per_cpu" in required else "",
     )
 

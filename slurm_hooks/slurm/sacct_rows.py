@@ -46,6 +46,7 @@ class Cells(NamedTuple):
     tresusageintot: str = ""
     submitline: str = ""
     admincomment: str = ""
+    reason: str = ""
     # Only the JSON says whether memory was asked for by the CPU.
     memorypercpu: str = ""
 
@@ -60,7 +61,7 @@ Record = Allocation | Step | AdminComment
 
 EXPORT_COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct -a -D -P -S 2020-01-01 -o JobID,JobIDRaw,Cluster,User,Account,"
-    "Partition,State,Submit,Start,End,Elapsed,Suspended,NodeList,AllocTRES,JobName"
+    "Partition,State,Submit,Eligible,Start,End,Elapsed,Suspended,Reason,NodeList,AllocTRES,JobName"
 )
 _REQUIRED = ("JobID", "State", "Start", "End", "AllocTRES")
 _JOB_ID = re.compile(r"\d{1,12}(?:[_+]\d{1,12})?", re.ASCII)
@@ -222,6 +223,7 @@ class SacctRows:
             tres.memory_mib,
             cells.memorypercpu == "1" if cells.memorypercpu else None,
             bool(_PTY.match(cells.submitline)) if cells.submitline else None,
+            values.waits_for(cells.reason) == "limit" if cells.reason else None,
             None,
             Usage(batch, None, cpu_seconds) if batch or cpu_seconds else _NO_USAGE,
         )

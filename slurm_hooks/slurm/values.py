@@ -1,6 +1,7 @@
 """Slurm's spellings of states, durations, sizes and trackable resources."""
 
 import re
+from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ MAX_GPUS = 1_000_000
 _DURATION = re.compile(r"(?:(?:(\d{1,6})-)?(\d{1,9}):)?(\d\d?):(\d\d(?:\.\d+)?)")
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d+)?)([KMGTP]?)", re.IGNORECASE)
 _MIG_PROFILE = re.compile(r"\d+g\.\d+gb")
+_LIMIT = re.compile(r"^(?:QOS|Assoc|Max)|Limit$|AccountingPolicy")
 
 
 class Tres(NamedTuple):
@@ -133,11 +135,33 @@ def _gpus(values: dict[str, str], text: str) -> tuple[str, int | None, str | Non
     return "gpu", None, None
 
 
+def tres_models(text: str) -> dict[str, int]:
+    """Whole GPUs by model in a TRES list. Those beyond the typed counts have an empty model."""
+    whole = tres(text)
+    if whole.pool != "gpu" or not whole.gpus:
+        return {}
+    models = whole.gpu_model.split(",") if whole.gpu_model else []
+    typed = {model: count(tres_item(text.lower(), f"gres/gpu:{model}")) or 0 for model in models}
+    rest = whole.gpus - sum(typed.values())
+    return typed | ({"": rest} if rest > 0 else {})
+
+
+def gres_models(text: str) -> dict[str, int]:
+    """Whole GPUs by model in a GRES list of sinfo's, such as gpu:a100:4(S:0-1),shard:16."""
+    models: Counter[str] = Counter()
+    for entry in re.sub(r"\([^)]*\)", "", text).lower().split(","):
+        name, *parts = entry.split(":")
+        if name == "gpu" and parts and not _MIG_PROFILE.search(entry):
+            models[parts[0] if parts[1:] else ""] += count(parts[-1]) or 0
+    return dict(+models)
+
+
 def gres_gpus(text: str) -> int:
-    """Whole GPUs in a GRES list of sinfo's, such as gpu:a100:4(S:0-1),shard:16."""
-    entries = (entry.split(":") for entry in re.sub(r"\([^)]*\)", "", text).split(","))
-    return sum(
-        count(parts[-1]) or 0
-        for parts in entries
-        if parts[0] == "gpu" and not _MIG_PROFILE.search(":".join(parts))
-    )
+    return sum(gres_models(text).values())
+
+
+def waits_for(reason: str) -> str:
+    """Whether a pending job's reason is `hardware`, a `limit` of policy, or `other`."""
+    if reason in ("None", "Resources", "Priority", "Nodes", "ReqNodeNotAvail", "NodeDown"):
+        return "hardware"
+    return "limit" if _LIMIT.search(reason) else "other"

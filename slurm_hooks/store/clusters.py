@@ -1,16 +1,17 @@
 """What the reconciler remembers of a cluster: its settings, nodes and waiting queue."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, cast
 
 from slurm_hooks.store.database import Db, slots
 
 _AWAIT_SECONDS = 7 * 86400
+_SNAPSHOT_SECONDS = 3660
 
 
 def save_settings(db: Db, cluster: str, tracks_gpus: bool, kill_wait_seconds: int) -> None:
     db.execute(
-        """INSERT INTO clusters VALUES (?,?,?,NULL) ON CONFLICT (cluster) DO UPDATE SET
+        """INSERT INTO clusters VALUES (?,?,?,NULL,NULL) ON CONFLICT (cluster) DO UPDATE SET
         tracks_gpus = excluded.tracks_gpus, kill_wait_seconds = excluded.kill_wait_seconds""",
         (cluster, tracks_gpus, kill_wait_seconds),
     )
@@ -32,8 +33,25 @@ def complete_until(db: Db, cluster: str) -> int | None:
     return row[0] if row else None
 
 
-def set_complete_until(db: Db, cluster: str, instant: int) -> None:
-    db.execute("UPDATE clusters SET complete_until = ? WHERE cluster = ?", (instant, cluster))
+def set_complete(db: Db, cluster: str, since: int, until: int) -> None:
+    query = """UPDATE clusters SET complete_since = min(coalesce(complete_since, ?1), ?1),
+        complete_until = ?2 WHERE cluster = ?3"""
+    db.execute(query, (since, until, cluster))
+
+
+def last_reconciled(db: Db) -> int | None:
+    return cast(int | None, db.execute("SELECT max(complete_until) FROM clusters").fetchone()[0])
+
+
+def has_jobs_since(db: Db, instant: int, names: Collection[str]) -> bool:
+    """False if the reconciler began later on one of these clusters, and no import goes further."""
+    query = "SELECT cluster, complete_since FROM clusters WHERE complete_since > ?"
+    earlier = """SELECT 1 FROM ledger l JOIN allocations a USING (id)
+        WHERE l."end" < ? AND a.cluster IN (?, '') LIMIT 1"""
+    return all(
+        name not in names or db.execute(earlier, (since, name)).fetchone()
+        for name, since in db.execute(query, (instant,)).fetchall()
+    )
 
 
 def awaited(db: Db, cluster: str, now: int) -> dict[str, int]:
@@ -60,9 +78,18 @@ def save_snapshot(
     now: int,
     nodes: Sequence[tuple[Any, ...]],
     waiting: Mapping[tuple[str, str, int], int],
+    free: Mapping[str, Sequence[int]],
 ) -> None:
-    """Record the nodes, each only where it has changed, and the waiting queue."""
-    db.execute("INSERT OR IGNORE INTO snapshots VALUES (?,?)", (cluster, now))
+    """Record the nodes, each only where it has changed, the free GPUs and the waiting queue."""
+    query = "SELECT max(time) FROM snapshots WHERE time > ? AND cluster = ?"
+    last = db.execute(query, (now - _SNAPSHOT_SECONDS, cluster)).fetchone()[0]
+    # A snapshot stands for the time since the one before, but not for a long gap.
+    seconds = now - last if last else 1
+    if seconds <= 0:
+        return
+    db.execute("INSERT INTO snapshots VALUES (?,?,?)", (now, cluster, seconds))
+    rows = [(now, cluster, model, seconds, *counts) for model, counts in free.items()]
+    db.executemany(f"INSERT INTO free_gpus VALUES ({slots(range(12))})", rows)
     query = "SELECT rowid, * FROM node_states WHERE cluster = ? AND until IS NULL"
     current = {row[2:-2]: row[0] for row in db.execute(query, (cluster,))}
     for node in nodes:
@@ -71,6 +98,5 @@ def save_snapshot(
             db.execute(f"INSERT INTO node_states VALUES ({slots(row)})", row)
     close = "UPDATE node_states SET until = ? WHERE rowid = ?"
     db.executemany(close, ((now, rowid) for rowid in current.values()))
-    db.execute("DELETE FROM waiting WHERE cluster = ? AND time = ?", (cluster, now))
-    groups = ((cluster, now, *group, jobs) for group, jobs in waiting.items())
-    db.executemany("INSERT INTO waiting VALUES (?,?,?,?,?,?)", groups)
+    groups = ((now, cluster, *group, jobs, seconds) for group, jobs in waiting.items())
+    db.executemany("INSERT INTO waiting VALUES (?,?,?,?,?,?,?)", groups)

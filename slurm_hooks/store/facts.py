@@ -17,11 +17,24 @@ from slurm_hooks.ledger.facts import (
     Series,
     Watch,
 )
+from slurm_hooks.ledger.fleet import Outage, Reservation, Size
 from slurm_hooks.ledger.readings import Reading
-from slurm_hooks.store import allocations, timelines
+from slurm_hooks.store import allocations, fleet, timelines
 from slurm_hooks.store.database import Db, note_changed, slots
 
-Fact = Allocation | Step | Readings | Mark | Hold | MemorySize | Progress | Watch
+Fact = (
+    Allocation
+    | Step
+    | Readings
+    | Mark
+    | Hold
+    | MemorySize
+    | Progress
+    | Watch
+    | Outage
+    | Size
+    | Reservation
+)
 
 
 def _greater(column: str) -> str:
@@ -78,6 +91,12 @@ def save(db: Db, facts: Iterable[Fact]) -> Counter[str]:
         elif isinstance(fact, Watch):
             db.execute(_SAVE_WATCH, fact)
             note_changed(db, [fact.raw_id])
+        elif isinstance(fact, Outage | Size):
+            counts["event"] += 1
+            fleet.save_event(db, fact)
+        elif isinstance(fact, Reservation):
+            counts["reservation"] += 1
+            fleet.save_reservation(db, fact)
         elif isinstance(fact, Hold):
             _save_hold(db, fact)
         else:

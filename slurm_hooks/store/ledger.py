@@ -3,34 +3,38 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 from slurm_hooks.ledger.allocations import Allocation
-from slurm_hooks.ledger.attempts import DAY, Attempt
+from slurm_hooks.ledger.attempts import Attempt
 from slurm_hooks.ledger.attribution import Gpu
 from slurm_hooks.ledger.entries import RULES_VERSION, Entry, Rules, settle
 from slurm_hooks.ledger.evidence import Evidence
 from slurm_hooks.ledger.facts import Facts, Series
-from slurm_hooks.ledger.hours import Tally, Watched, is_unused
+from slurm_hooks.ledger.hours import Tally, is_unused
 from slurm_hooks.ledger.kinds import KindRule
-from slurm_hooks.ledger.phases import Phases
+from slurm_hooks.ledger.load import Load
+from slurm_hooks.ledger.phases import NO_FACTS, Phases
 from slurm_hooks.ledger.readings import Totals
-from slurm_hooks.store import allocations, facts, interruptions
+from slurm_hooks.store import allocations, facts, gpu_groups, interruptions
 from slurm_hooks.store.database import Db, chunks, slots
 from slurm_hooks.store.timelines import TOTALS, StoredMeter
+from slurm_hooks.store.touched import Touched
 
 ENTRIES = f"SELECT {allocations.COLUMNS}, l.* FROM ledger l JOIN allocations a USING (id)"
 _PHASES_AT = 8
 _EVIDENCE_AT = _PHASES_AT + len(Phases._fields) - 1
 _TALLY_AT = _EVIDENCE_AT + len(Evidence._fields)
-_WIDTH = _TALLY_AT + len(Tally._fields) + 2
+_FLAGS_AT = _TALLY_AT + len(Tally._fields)
+_WIDTH = _FLAGS_AT + 2 + len(Load._fields) + 2
 
 
 class GpuUse(NamedTuple):
     """One GPU of one stored attempt."""
 
     meter: StoredMeter
-    watched: Watched
+    unused: bool
     totals: Totals
     peak_memory_mib: float | None
     memory_total_mib: float | None
@@ -55,9 +59,8 @@ def refresh(db: Db, kinds: Sequence[KindRule]) -> Refreshed:
         db.execute("DELETE FROM ledger_rules")
         db.execute("INSERT INTO ledger_rules VALUES (?)", (fingerprint,))
     rules = rules_for(db, kinds)
-    no_facts = Facts()
+    touched = Touched(db)
     attempts = 0
-    days: set[int] = set()
     unmatched: list[str] = []
     surplus: list[str] = []
     for raw_ids in chunks(row[0] for row in db.execute("SELECT raw_id FROM changed")):
@@ -66,27 +69,31 @@ def refresh(db: Db, kinds: Sequence[KindRule]) -> Refreshed:
             rows[row.raw_id].append(row)
         known = facts.load(db, raw_ids)
         stale = f"SELECT id FROM allocations WHERE raw_id IN ({slots(raw_ids)})"
-        ends = db.execute(f'SELECT "end" FROM ledger WHERE id IN ({stale})', raw_ids)
-        days.update(end // DAY for (end,) in ends)
+        query = f'SELECT id, start, "end", cached_parts FROM ledger WHERE id IN ({stale})'
+        before = {row[0]: row[1:] for row in db.execute(query, raw_ids)}
         db.execute(f"DELETE FROM ledger_gpus WHERE ledger_id IN ({stale})", raw_ids)
         db.execute(f"DELETE FROM ledger WHERE id IN ({stale})", raw_ids)
-        entries, gpu_rows = [], []
+        entries = []
+        gpu_rows: list[tuple[Any, ...]] = []
         for raw_id in raw_ids:
-            own = known.pop(raw_id, no_facts)
+            own = known.pop(raw_id, NO_FACTS)
             settled = settle(rows[raw_id], own, rules)
             for entry, gpus in settled:
-                entries.append(_to_columns(entry))
-                days.add(entry.attempt.end // DAY)
-                gpu_rows += [_gpu_columns(entry, gpu) for gpu in gpus]
+                groups, places = gpu_groups.grouped(entry, gpus) if gpus else (None, [])
+                parts = touched.add(entry, gpus, before.pop(entry.attempt.row.id, None))
+                entries.append((*_to_columns(entry), groups, parts))
+                gpu_rows += map(_gpu_columns, repeat(entry), gpus, places)
                 if entry.surplus_gpus and len(surplus) < 10:
                     surplus.append(entry.attempt.row.job_id)
-            if own is not no_facts and len(unmatched) < 10 and _is_unmatched(own, settled):
+            if own is not NO_FACTS and len(unmatched) < 10 and _is_unmatched(own, settled):
                 unmatched.append(raw_id)
+        for start, end, _ in before.values():
+            touched.remove(start, end)
         db.executemany(f"INSERT INTO ledger VALUES ({slots(range(_WIDTH))})", entries)
         db.executemany("INSERT INTO ledger_gpus VALUES (?,?,?,?,?,?,?,?,?,?,?)", gpu_rows)
         attempts += len(entries)
     db.execute("DELETE FROM changed")
-    interruptions.recount(db, days)
+    interruptions.recount(db, touched.days)
     return Refreshed(attempts, unmatched, surplus)
 
 
@@ -98,24 +105,21 @@ def entries_where(db: Db, condition: str, values: Sequence[Any]) -> Iterator[Ent
         yield Entry(
             Attempt(allocations.from_columns(columns), job, state, pool, pieces),
             Phases._make((*own[_PHASES_AT:_EVIDENCE_AT], Evidence(*own[_EVIDENCE_AT:_TALLY_AT]))),
-            Tally._make(own[_TALLY_AT:-2]),
-            bool(own[-2]),
-            own[-1],
+            Tally._make(own[_TALLY_AT:_FLAGS_AT]),
+            bool(own[_FLAGS_AT]),
+            own[_FLAGS_AT + 1],
+            Load._make(own[_FLAGS_AT + 2 : -2]),
         )
 
 
 def gpus_of(db: Db, entry: Entry) -> list[GpuUse]:
-    query = f"""SELECT s.id, cluster, raw_id, node, gpu, memory_total_mib, peak_memory_mib,
-        unused, cuts, {TOTALS} FROM ledger_gpus JOIN series s ON s.id = series_id
+    query = f"""SELECT s.*, peak_memory_mib, unused, {TOTALS}
+        FROM ledger_gpus JOIN series s ON s.id = series_id
         WHERE ledger_id = ? ORDER BY node, length(gpu), gpu"""
-    uses = []
-    for row in db.execute(query, (entry.attempt.row.id,)):
-        spans, cuts = json.loads(row[8])
-        known = {instant: Totals(observed, busy) for instant, observed, busy in cuts}
-        meter = StoredMeter(db, row[0], Series(*row[1:5]), known)
-        watched = Watched(spans, bool(row[7]), meter.until)
-        uses.append(GpuUse(meter, watched, Totals(*row[9:]), row[6], row[5]))
-    return uses
+    return [
+        GpuUse(StoredMeter(db, r[0], Series(*r[1:5])), bool(r[7]), Totals(*r[8:]), r[6], r[5])
+        for r in db.execute(query, (entry.attempt.row.id,))
+    ]
 
 
 def _is_unmatched(own: Facts, settled: Sequence[tuple[Entry, list[Gpu]]]) -> bool:
@@ -133,17 +137,10 @@ def _to_columns(entry: Entry) -> tuple[Any, ...]:
         *entry.phases.evidence,
         *entry.tally,
         *(int(entry.estimated), entry.surplus_gpus),
+        *entry.load,
     )
 
 
-def _gpu_columns(entry: Entry, gpu: Gpu) -> tuple[Any, ...]:
-    attempt, meter = entry.attempt, cast(StoredMeter, gpu.meter)
-    # With the totals at each cut, a window on whole hours needs no timeline.
-    instants = {*entry.phases.cuts(attempt), *(edge for span in gpu.spans for edge in span)}
-    cuts = [(instant, *meter.until(instant)[:2]) for instant in sorted(instants)]
-    return (
-        *(attempt.row.id, meter.id, is_unused(gpu.totals, attempt)),
-        meter.peak_memory_mib(attempt.start, attempt.end),
-        *gpu.totals,
-        json.dumps([gpu.spans, cuts], separators=(",", ":")),
-    )
+def _gpu_columns(entry: Entry, gpu: Gpu, group: int) -> tuple[Any, ...]:
+    ids = entry.attempt.row.id, cast(StoredMeter, gpu.meter).id
+    return *ids, is_unused(gpu.totals, entry.attempt), gpu.peak_memory_mib, *gpu.totals, group

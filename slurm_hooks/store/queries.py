@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from slurm_hooks import hostlist
 from slurm_hooks.ledger.entries import Entry
 from slurm_hooks.ledger.hours import Tally, Window, tally, total
+from slurm_hooks.store import gpu_groups
 from slurm_hooks.store.database import Db, chunks, slots
-from slurm_hooks.store.ledger import entries_where, gpus_of
+from slurm_hooks.store.ledger import entries_where
 
 GROUPS = {
     "user": "a.user",
@@ -79,6 +80,13 @@ def last_end(db: Db) -> int:
     return db.execute('SELECT max("end") FROM ledger').fetchone()[0] or 0
 
 
+def first_start(db: Db, far_enough: int) -> int:
+    """The first start, or some start before `far_enough`, which is quicker to find."""
+    query = 'SELECT start FROM ledger WHERE "end" < ? LIMIT 1'
+    early = db.execute(query, (far_enough,)).fetchone()
+    return int((early or db.execute("SELECT min(start) FROM ledger").fetchone())[0] or 2**62)
+
+
 def any_in(db: Db, window: Window) -> bool:
     query = 'SELECT 1 FROM ledger WHERE "end" > ? AND start < ? LIMIT 1'
     return db.execute(query, window).fetchone() is not None
@@ -92,16 +100,21 @@ class WindowQuery:
 
     def __init__(self, db: Db, window: Window, selection: Selection) -> None:
         self._db = db
+        self.window = window
         condition, values = _condition(db, selection)
+        self._overlapping = f'l."end" >= ? AND l.start < ? AND {condition}', [*window, *values]
         self._inside = f'l."end" > ? AND l."end" < ? AND l.start >= ? AND {condition}'
         self._values = [window.since, window.until, window.since, *values]
         on_edge = f"""l.id IN (SELECT id FROM ledger WHERE "end" >= ?1 AND start <= ?2
             AND NOT ("end" > ?1 AND "end" < ?2 AND start >= ?1)) AND {condition}"""
         self._cut: dict[int, Tally] = {}
         self._cut_losses: dict[int, Tally] = {}
-        for entry in entries_where(db, on_edge, [*window, *values]):
-            gpus = [use.watched for use in gpus_of(db, entry)] if entry.tally.observed else []
-            part = tally(entry.attempt, entry.phases, gpus, window)
+        entries = list(entries_where(db, on_edge, [*window, *values]))
+        gpus = gpu_groups.watched(
+            db, [e.attempt.row.id for e in entries if e.tally.observed], window
+        )
+        for entry in entries:
+            part = tally(entry.attempt, entry.phases, gpus.get(entry.attempt.row.id, ()), window)
             if any(part):
                 self._cut[entry.attempt.row.id] = part
             if part.lost_held and entry.attempt.pool == "gpu":
@@ -121,6 +134,62 @@ class WindowQuery:
         for key, parts in cut.items():
             found[key] = total([found.get(key, Tally()), *parts])
         return found
+
+    def spans(self) -> list[Any]:
+        return self._select(
+            """l.gpus, l.kind, a."partition", a.gpu_model, l.start, l."end", l.pieces, a.eligible,
+            a.waited_on_limit, l.ready"""
+        )
+
+    def loads(self) -> list[tuple[float, ...]]:
+        """By tenths of activity and of memory: observed time, energy, and time with known power.
+
+        An attempt on an edge counts by the share of its length that is inside.
+        """
+        since, until = self.window
+        inside = f'1.0 * (min(l."end", {until:d}) - max(l.start, {since:d})) / (l."end" - l.start)'
+        observed = "(l.allocated - l.unobserved)"
+        sums = ",".join(f"total({x} * {inside})" for x in (observed, "l.energy_uj", "l.powered_us"))
+        activity = f"10.0 * (l.cold_start + l.kept + l.lost + l.pending) / {observed}"
+        tenths = f"CAST({activity} AS INTEGER), CAST(10 * l.memory_fill AS INTEGER)"
+        return self._select(f"{tenths}, {sums}", "l.gpu_groups IS NOT NULL", "GROUP BY 1, 2")
+
+    def lagging(self) -> list[tuple[str, str | None, str | None, int]]:
+        order = "ORDER BY l.allocated DESC, a.raw_id"
+        return self._select("a.job_id, a.user, a.name, l.gpus", "l.one_gpu_lags", order)
+
+    def node_failures(self) -> list[tuple[str | None, int, int, int]]:
+        columns = 'a.nodelist, l."end", l.lost_held, l.lost_held_unconfirmed'
+        return self._select(columns, f"l.state = 'NODE_FAIL' AND {self._ends_inside}")
+
+    def repeated_failures(self, limit: int) -> list[Any]:
+        jobs = "count(DISTINCT CAST(a.job_id AS INTEGER))"
+        return self._select(
+            f"a.user, a.name, l.state, a.exit_code, {jobs}, sum(l.allocated)",
+            f"l.state IN ('FAILED', 'OUT_OF_MEMORY') AND a.name != '' AND {self._ends_inside}",
+            f"GROUP BY 1, 2, 3, 4 HAVING {jobs} >= 3 ORDER BY 6 DESC, 1, 2, 3, 4 LIMIT {limit:d}",
+        )
+
+    def with_progress(self, limit: int) -> list[int]:
+        if not self._db.execute("SELECT 1 FROM progress LIMIT 1").fetchone():
+            return []
+        reports = (
+            "l.gpu_groups IS NOT NULL AND EXISTS (SELECT 1 FROM progress WHERE raw_id = a.raw_id)"
+        )
+        return [
+            row[0]
+            for row in self._select("l.id", reports, f"ORDER BY l.allocated DESC LIMIT {limit:d}")
+        ]
+
+    @property
+    def _ends_inside(self) -> str:
+        return f'l."end" > {self.window.since:d} AND l."end" <= {self.window.until:d}'
+
+    def _select(self, columns: str, condition: str = "1", rest: str = "") -> list[Any]:
+        """Of the whole-GPU attempts that overlap the window. Nothing in them is clipped."""
+        overlapping, values = self._overlapping
+        query = f"SELECT {columns} FROM {_JOINED} WHERE l.pool = 'gpu' AND {condition}"
+        return self._db.execute(f"{query} AND {overlapping} {rest}", values).fetchall()
 
     def largest_losses(self, limit: int) -> dict[int, Tally]:
         """By their ids, whole-GPU attempts among which are those with the most `lost_held`."""

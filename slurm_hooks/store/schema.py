@@ -13,7 +13,8 @@ CREATE TABLE allocations (
     gpu_model TEXT, user TEXT, user_group TEXT, account TEXT, "partition" TEXT, qos TEXT,
     name TEXT, submit INTEGER, eligible INTEGER, suspended_seconds INTEGER,
     limit_seconds INTEGER, exit_code INTEGER, nodelist TEXT, nodes INTEGER, cpus INTEGER,
-    memory_mib REAL, memory_per_cpu INTEGER, pty INTEGER, checked_at INTEGER,
+    memory_mib REAL, memory_per_cpu INTEGER, pty INTEGER, waited_on_limit INTEGER,
+    checked_at INTEGER,
     batch_step INTEGER, interactive_step INTEGER, cpu_seconds REAL, peak_memory_bytes INTEGER,
     largest_task_ratio REAL, last_step_order INTEGER, last_step_failed INTEGER,
     id INTEGER PRIMARY KEY
@@ -69,10 +70,35 @@ CREATE TABLE corrections (
 CREATE INDEX corrections_by_allocation ON corrections (allocation_id);
 CREATE TABLE clusters (
     cluster TEXT PRIMARY KEY, tracks_gpus INTEGER NOT NULL, kill_wait_seconds INTEGER NOT NULL,
-    complete_until INTEGER
+    complete_since INTEGER, complete_until INTEGER
 );
 CREATE TABLE snapshots (
-    cluster TEXT NOT NULL, time INTEGER NOT NULL, PRIMARY KEY (cluster, time)
+    time INTEGER NOT NULL, cluster TEXT NOT NULL, seconds INTEGER NOT NULL,
+    PRIMARY KEY (time, cluster)
+) WITHOUT ROWID;
+CREATE TABLE free_gpus (
+    time INTEGER NOT NULL, cluster TEXT NOT NULL, model TEXT NOT NULL, seconds INTEGER NOT NULL,
+    free INTEGER NOT NULL, stranded INTEGER NOT NULL, for_1 INTEGER NOT NULL,
+    for_2 INTEGER NOT NULL, for_4 INTEGER NOT NULL, for_8 INTEGER NOT NULL,
+    for_32 INTEGER NOT NULL, for_64 INTEGER NOT NULL, PRIMARY KEY (time, cluster, model)
+) WITHOUT ROWID;
+CREATE TABLE inventory (
+    cluster TEXT NOT NULL, node TEXT NOT NULL, start INTEGER NOT NULL, "end" INTEGER NOT NULL,
+    gpus TEXT NOT NULL, cpus INTEGER NOT NULL
+);
+CREATE TABLE events (
+    cluster TEXT NOT NULL, node TEXT NOT NULL, start INTEGER NOT NULL, cause TEXT NOT NULL,
+    "end" INTEGER NOT NULL, gpus TEXT NOT NULL, PRIMARY KEY (node, cluster, start, cause)
+) WITHOUT ROWID;
+CREATE INDEX events_by_end ON events ("end");
+CREATE TABLE reservations (
+    cluster TEXT NOT NULL, name TEXT NOT NULL, start INTEGER NOT NULL, "end" INTEGER NOT NULL,
+    is_maintenance INTEGER NOT NULL, nodelist TEXT NOT NULL, cpus INTEGER, gpus INTEGER,
+    owner TEXT, PRIMARY KEY (cluster, name, start)
+) WITHOUT ROWID;
+CREATE TABLE associations (
+    cluster TEXT NOT NULL, number TEXT NOT NULL, account TEXT NOT NULL, user TEXT NOT NULL,
+    parent TEXT NOT NULL, seen INTEGER NOT NULL, PRIMARY KEY (cluster, number)
 ) WITHOUT ROWID;
 CREATE TABLE node_states (
     cluster TEXT NOT NULL, node TEXT NOT NULL, state TEXT NOT NULL, partitions TEXT NOT NULL,
@@ -83,9 +109,9 @@ CREATE TABLE node_states (
 );
 CREATE INDEX node_states_by_until ON node_states (cluster, until);
 CREATE TABLE waiting (
-    cluster TEXT NOT NULL, time INTEGER NOT NULL, "partition" TEXT NOT NULL,
+    time INTEGER NOT NULL, cluster TEXT NOT NULL, "partition" TEXT NOT NULL,
     reason TEXT NOT NULL, gpus_each INTEGER NOT NULL, jobs INTEGER NOT NULL,
-    PRIMARY KEY (cluster, time, "partition", reason, gpus_each)
+    seconds INTEGER NOT NULL, PRIMARY KEY (time, cluster, "partition", reason, gpus_each)
 ) WITHOUT ROWID
 """
 
@@ -104,8 +130,11 @@ CREATE TABLE ledger (
     lost_held_unconfirmed INTEGER NOT NULL, lost_unsaved INTEGER NOT NULL,
     attempts INTEGER NOT NULL,
     ready_known INTEGER NOT NULL, ended INTEGER NOT NULL, ended_normally INTEGER NOT NULL,
-    estimated INTEGER NOT NULL, surplus_gpus INTEGER NOT NULL
+    estimated INTEGER NOT NULL, surplus_gpus INTEGER NOT NULL,
+    energy_uj REAL NOT NULL, powered_us INTEGER NOT NULL, memory_fill REAL,
+    one_gpu_lags INTEGER NOT NULL, gpu_groups TEXT, cached_parts TEXT
 );
+CREATE INDEX ledger_unusual ON ledger ("end") WHERE (pool != 'gpu' OR pieces IS NOT NULL);
 CREATE INDEX ledger_by_time ON ledger ("end", start);
 CREATE TABLE ledger_gpus (
     ledger_id INTEGER NOT NULL REFERENCES ledger (id),
@@ -114,13 +143,17 @@ CREATE TABLE ledger_gpus (
     observed_us INTEGER NOT NULL, busy_us INTEGER NOT NULL,
     memory_observed_us INTEGER NOT NULL, memory_busy_us INTEGER NOT NULL,
     power_observed_us INTEGER NOT NULL, energy_uj INTEGER NOT NULL,
-    cuts TEXT NOT NULL, PRIMARY KEY (ledger_id, series_id)
+    gpu_group INTEGER NOT NULL, PRIMARY KEY (ledger_id, series_id)
 ) WITHOUT ROWID;
 CREATE TABLE interruptions (
     day INTEGER NOT NULL, cluster TEXT NOT NULL, "partition" TEXT NOT NULL,
     seconds INTEGER NOT NULL, node_seconds INTEGER NOT NULL, node_failures INTEGER NOT NULL,
     preemptions INTEGER NOT NULL, PRIMARY KEY (day, cluster, "partition")
 ) WITHOUT ROWID;
+CREATE TABLE week_cache (
+    since INTEGER NOT NULL, until INTEGER NOT NULL, settings TEXT NOT NULL, content BLOB NOT NULL,
+    PRIMARY KEY (since, until)
+);
 CREATE TABLE ledger_rules (rules TEXT NOT NULL)
 """
 

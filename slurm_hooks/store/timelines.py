@@ -8,7 +8,7 @@ import json
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from slurm_hooks.ledger.facts import MemorySize, Series
 from slurm_hooks.ledger.readings import (
@@ -36,12 +36,13 @@ class StoredMeter:
     """The stored readings of one series. It remembers what it has read."""
 
     def __init__(
-        self, db: Db, series_id: int, series: Series, known: Mapping[int, Totals] | None = None
+        self, db: Db, series_id: int, series: Series, memory_total_mib: float | None = None
     ) -> None:
         self.id = series_id
         self.series = series
         self._db = db
-        self._totals = dict(known or {})
+        self.memory_total_mib = memory_total_mib
+        self._totals: dict[int, Totals] = {}
         self._hours: dict[int, list[Reading]] = {}
 
     def until(self, instant: int) -> Totals:
@@ -94,8 +95,8 @@ class StoredMeter:
 
 
 def meters(db: Db, raw_ids: Sequence[str]) -> list[StoredMeter]:
-    query = f"SELECT id, cluster, raw_id, node, gpu FROM series WHERE raw_id IN ({slots(raw_ids)})"
-    return [StoredMeter(db, row[0], Series(*row[1:])) for row in db.execute(query, raw_ids)]
+    rows = db.execute(f"SELECT * FROM series WHERE raw_id IN ({slots(raw_ids)})", raw_ids)
+    return [StoredMeter(db, row[0], Series(*row[1:5]), row[5]) for row in rows]
 
 
 def save(db: Db, series: Series, readings: Sequence[Reading]) -> None:
@@ -137,6 +138,7 @@ def save_memory_size(db: Db, size: MemorySize) -> None:
         "UPDATE series SET memory_total_mib = max(coalesce(memory_total_mib, 0), ?) WHERE id = ?"
     )
     db.execute(query, (size.memory_total_mib, _series_id(db, size.series)))
+    note_changed(db, [size.series.raw_id])
 
 
 def _series_id(db: Db, series: Series) -> int:

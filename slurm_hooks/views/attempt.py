@@ -9,9 +9,10 @@ from slurm_hooks.config import Config
 from slurm_hooks.ledger.attempts import CLOCK_SKEW_SECONDS, DAY, corrections_of, holds_of
 from slurm_hooks.ledger.entries import Entry
 from slurm_hooks.ledger.facts import Correction, Facts, Hold, Progress
+from slurm_hooks.ledger.hours import Watched
 from slurm_hooks.ledger.intervals import best_interval
 from slurm_hooks.store import facts as stored_facts
-from slurm_hooks.store import interruptions
+from slurm_hooks.store import gpu_groups, interruptions
 from slurm_hooks.store.database import Db, chunks
 from slurm_hooks.store.ledger import GpuUse, gpus_of
 from slurm_hooks.views import gpus
@@ -33,6 +34,7 @@ class Run(NamedTuple):
     watch_problems: Sequence[str] = ()
     mail: str | None = None
     rate: interruptions.Rate | None = None
+    watched: Sequence[Watched] = ()
 
 
 def runs_of(db: Db | None, entries: Sequence[Entry]) -> list[Run]:
@@ -51,6 +53,7 @@ def runs_of(db: Db | None, entries: Sequence[Entry]) -> list[Run]:
         start, end = entry.attempt.start - CLOCK_SKEW_SECONDS, entry.attempt.end
         watches = [w for w in own.watches if w.cluster == row.cluster and start <= w.begin <= end]
         said = [m for m in own.marks if m.cluster == row.cluster and start <= m.time <= end]
+        progress = stored_facts.progress(db, row, entry.attempt.start, end) if holds else ()
         like = row.partition, row.nodes, row.end // DAY
         if entry.phases.evidence.save_seconds and like not in rates:
             rates[like] = interruptions.rate_for(db, row)
@@ -60,23 +63,23 @@ def runs_of(db: Db | None, entries: Sequence[Entry]) -> list[Run]:
                 gpus_of(db, entry) if own.meters else (),
                 holds,
                 corrections,
-                stored_facts.progress(db, row, entry.attempt.start, end) if holds else (),
+                progress,
                 [watch.problem for watch in watches if watch.problem],
                 next((mark.source for mark in said if mark.mark == "mail"), None),
                 rates.get(like),
+                gpu_groups.watched(db, [row.id])[row.id] if progress else (),
             )
         )
     return runs
 
 
 def attempt_view(run: Run, number: int, zone: tzinfo | None, config: Config) -> View:
-    attempt, phases, sums, estimated, _ = run.entry
+    attempt, phases, sums, estimated, *_ = run.entry
     row = attempt.row
     holds = defaultdict(list)
     for hold in run.holds:
         holds[hold.node].append(hold)
     uses, evidence = run.uses, phases.evidence
-    watched = [use.watched for use in uses]
     return {
         "job_id": row.job_id,
         "number": number,
@@ -103,7 +106,9 @@ def attempt_view(run: Run, number: int, zone: tzinfo | None, config: Config) -> 
         **evidence._asdict(),
         "maybe_saved": evidence.maybe_saved and iso(evidence.maybe_saved, zone),
         "checkpoint_interval": _interval(run),
-        "progress": progress_view(run.entry, run.progress, watched, run.holds, config.peak_tflops),
+        "progress": progress_view(
+            run.entry, run.progress, run.watched, run.holds, config.peak_tflops
+        ),
         "estimated": estimated,
         "readings_source": "sampler" if run.holds and uses else "import" if uses else None,
         **figures(sums),

@@ -24,7 +24,7 @@ def gpu_view(use: GpuUse, holds: Sequence[Hold]) -> View:
         "model": hold and hold.model,
         "observed_hours": totals.observed_us / MICROS_PER_HOUR,
         "activity": ratio(totals.busy_us, totals.observed_us),
-        "unused": use.watched.unused,
+        "unused": use.unused,
         "memory_activity": ratio(totals.memory_busy_us, totals.memory_observed_us),
         "peak_memory_mib": use.peak_memory_mib,
         "memory_total_mib": use.memory_total_mib,

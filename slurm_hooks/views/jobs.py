@@ -9,9 +9,8 @@ from slurm_hooks.errors import GpueffError
 from slurm_hooks.ledger.entries import Entry
 from slurm_hooks.ledger.factors import factors, ratio
 from slurm_hooks.ledger.hours import MICROS_PER_HOUR, Tally, Window, hours, tally, total
-from slurm_hooks.store import queries
+from slurm_hooks.store import gpu_groups, queries
 from slurm_hooks.store.database import Db, chunks
-from slurm_hooks.store.ledger import gpus_of
 from slurm_hooks.views.common import View, iso
 
 GROUPS = ("user", "account", "partition", "qos", "name", "cluster", "gpu_model", "state", "kind")
@@ -203,7 +202,7 @@ class _Describer:
             attempt = entry.attempt
             if attempt.state != "RUNNING" or not entry.tally.observed:
                 continue
-            watched = [use.watched for use in gpus_of(self._db, entry)]
+            watched = gpu_groups.watched(self._db, [attempt.row.id])[attempt.row.id]
             lately = Window(attempt.end - RECENT_SECONDS, attempt.end)
             recent = tally(attempt, entry.phases, watched, lately)
             if 2 * recent.observed >= recent.allocated > 0:

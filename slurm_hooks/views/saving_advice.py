@@ -62,7 +62,7 @@ def _what_happened(attempt: View) -> str:
 def _before_the_limit(attempt: View) -> str:
     # Slurm may send the signal up to a minute early, and never promises to the second.
     warning = 120 + 60 * int(2 * (attempt["save_seconds"] or 90) // 60)
-    return f"Save on the warning of --signal=B:USR1@{warning}, then `scontrol requeue`; or raise --time."
+    return f"Save on --signal=B:USR1@{warning}, then `scontrol requeue`; or raise --time."
 
 
 def _hint(attempt: View) -> str:

@@ -1,17 +1,9 @@
 """The window that a query covers when the user gives only part of one, or none."""
 
-from datetime import datetime, timedelta, tzinfo
-
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.ledger.hours import Window
 from slurm_hooks.store import queries
 from slurm_hooks.store.database import Db
-
-
-def last_full_week(now: int, zone: tzinfo | None) -> Window:
-    today = datetime.fromtimestamp(now, zone).replace(hour=0, minute=0, second=0, fold=0)
-    monday = today - timedelta(days=today.weekday())
-    return Window(int((monday - timedelta(days=7)).timestamp()), int(monday.timestamp()))
 
 
 def choose(db: Db, since: int | None, until: int | None, usual: Window, now: int) -> Window:

@@ -92,7 +92,7 @@ END
     plugin=disabled
     ! compgen -G "${SLURM_ROOT:-}/usr/lib/*/slurm-wlm/select_cons_res.so" >/dev/null || plugin=cgroup/v1
     echo "CgroupPlugin=$plugin" >"$dir/etc/cgroup.conf"
-    for name in sacct scontrol sdiag sinfo squeue; do
+    for name in sacct sacctmgr scontrol sdiag sinfo squeue; do
         printf '#!/bin/sh\nexec %s exec %s %s "$@"\n' "$self" "$dir" $name >"$dir/bin/$name"
         chmod +x "$dir/bin/$name"
     done

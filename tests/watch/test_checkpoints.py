@@ -9,7 +9,8 @@ import pytest
 LAYOUTS = {
     "torch.save": "save('any/name'); sleep(0.2)",
     "Lightning": """
-write('tmpab12cd34', weights('pytorch-lightning_version')); os.rename('tmpab12cd34', 'last.ckpt')""",
+write('tmpab12cd34', weights('pytorch-lightning_version'))
+os.rename('tmpab12cd34', 'last.ckpt')""",
     "Hugging Face Trainer": """
 save('out/checkpoint-5/optimizer.pt'); write('out/checkpoint-5/trainer_state.json', b'{}\\n')""",
     "DeepSpeed": "save('ds/global_step9/mp_rank_00_model_states.pt'); write('ds/latest', b'x')",
@@ -17,10 +18,12 @@ save('out/checkpoint-5/optimizer.pt'); write('out/checkpoint-5/trainer_state.jso
 save('m/iter_0000009/mp_rank_00/model_optim_rng.pt')
 write('m/latest_checkpointed_iteration.txt', b'9')""",
     "PyTorch distributed checkpoint": """
-save('d/__0_0.distcp'); write('d/.metadata.tmp', b'x'); os.rename('d/.metadata.tmp', 'd/.metadata')""",
+save('d/__0_0.distcp'); write('d/.metadata.tmp', b'x')
+os.rename('d/.metadata.tmp', 'd/.metadata')""",
     "Orbax": """
 write('o/5.orbax-checkpoint-tmp/default.orbax-checkpoint-tmp/d/1', bytes(99999))
-os.rename('o/5.orbax-checkpoint-tmp/default.orbax-checkpoint-tmp', 'o/5.orbax-checkpoint-tmp/default')
+step = 'o/5.orbax-checkpoint-tmp'
+os.rename(f'{step}/default.orbax-checkpoint-tmp', f'{step}/default')
 sleep(0.1); os.rename('o/5.orbax-checkpoint-tmp', 'o/5')""",
     "AMBER": """
 open('/proc/self/comm', 'w').write('pmemd.cuda'); sleep(1.1)
@@ -48,7 +51,7 @@ sleep(1.5); urlretrieve('http://127.0.0.1:8111/base.pt', 'model.pt')""",
 from http.client import HTTPConnection
 put = HTTPConnection('127.0.0.1', 8111); put.request('PUT', '/a', weights()); put.getresponse()""",
     "written where nothing watches": "save(os.path.abspath('../far/away.pt'))",
-    "another program's restart file": "write('a.rst', bytes(9999)); sleep(1); write('a.rst', bytes(9999))",
+    "another program's restart file": "for _ in 'ab': write('a.rst', bytes(9999)); sleep(1)",
 }
 
 
@@ -132,7 +135,8 @@ sleep(1.2); save('model.pt')"""
 def test_a_watcher_that_is_stuck_holds_nothing_up(node):
     # The job stops its own watcher, which then answers as little as one in a hung file system.
     script = f"""
-for pid in open('/proc/{{0}}/task/{{0}}/children'.format(open('{node.run}/../pid').read())).read().split():
+sampler = open('{node.folder}/pid').read()
+for pid in open(f'/proc/{{sampler}}/task/{{sampler}}/children').read().split():
     if open(f'/proc/{{pid}}/comm').read() == 'gpueff-watcher\\n': os.kill(int(pid), 19)
 sleep(2)"""
     node.start()

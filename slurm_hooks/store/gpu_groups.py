@@ -1,0 +1,71 @@
+"""An attempt's GPUs, summed where they are alike, so that a window cuts it in a few steps."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from slurm_hooks.ledger.attribution import Gpu
+from slurm_hooks.ledger.entries import Entry
+from slurm_hooks.ledger.facts import Series
+from slurm_hooks.ledger.hours import Watched, is_unused
+from slurm_hooks.ledger.readings import HOUR, Totals
+from slurm_hooks.store.database import Db, chunks, slots
+from slurm_hooks.store.timelines import StoredMeter
+
+
+def grouped(entry: Entry, gpus: Sequence[Gpu]) -> tuple[str | None, list[int]]:
+    """The groups as they are stored, and each GPU's place among them."""
+    members: dict[tuple[bool, tuple[tuple[int, int], ...]], list[Gpu]] = defaultdict(list)
+    keys = [(is_unused(gpu.totals, entry.attempt), tuple(gpu.spans)) for gpu in gpus]
+    for key, gpu in zip(keys, gpus, strict=True):
+        members[key].append(gpu)
+    groups = []
+    for (unused, spans), alike in members.items():
+        # With the totals at each cut, a window on whole hours needs no timeline.
+        instants = {*entry.phases.cuts(entry.attempt), *(edge for span in spans for edge in span)}
+        cuts = [(at, *_summed(gpu.meter.until(at) for gpu in alike)) for at in sorted(instants)]
+        groups.append((spans, unused, cuts))
+    places = {key: place for place, key in enumerate(members)}
+    return json.dumps(groups, separators=(",", ":")) if groups else None, [places[k] for k in keys]
+
+
+def watched(db: Db, ids: Sequence[int], instants: Sequence[int] = ()) -> dict[int, list[Watched]]:
+    """By attempt. Their totals at those of the instants that are whole hours are read at once."""
+    found: dict[int, list[Watched]] = defaultdict(list)
+    for chunk in chunks(ids):
+        known: dict[tuple[int, int], dict[int, Totals]] = {}
+        query = f"SELECT id, gpu_groups FROM ledger WHERE id IN ({slots(chunk)})"
+        for attempt, text in db.execute(query, chunk):
+            for place, (spans, unused, cuts) in enumerate(json.loads(text) if text else ()):
+                own = known[attempt, place] = {at: Totals(seen, busy) for at, seen, busy in cuts}
+                found[attempt].append(
+                    Watched(spans, unused, partial(_until, db, attempt, place, own))
+                )
+        for instant in instants:
+            if instant % HOUR == 0:
+                query = f"""SELECT ledger_id, gpu_group, sum(h.observed_us), sum(h.busy_us)
+                    FROM ledger l JOIN ledger_gpus g ON g.ledger_id = l.id
+                    JOIN series_hours h ON h.series_id = g.series_id AND h.hour = (
+                        SELECT max(hour) FROM series_hours
+                        WHERE series_id = g.series_id AND hour < ?)
+                    WHERE l.start < ? AND l."end" > ? AND l.id IN ({slots(chunk)}) GROUP BY 1, 2"""
+                for attempt, place, *sums in db.execute(
+                    query, (instant // HOUR, instant, instant, *chunk)
+                ):
+                    known[attempt, place][instant] = Totals(*sums)
+    return found
+
+
+def _until(db: Db, attempt: int, place: int, known: dict[int, Totals], instant: int) -> Totals:
+    if instant not in known:
+        query = "SELECT series_id FROM ledger_gpus WHERE ledger_id = ? AND gpu_group = ?"
+        nameless = Series("", "", "", "")
+        meters = [StoredMeter(db, row[0], nameless) for row in db.execute(query, (attempt, place))]
+        known[instant] = Totals(*_summed(meter.until(instant) for meter in meters))
+    return known[instant]
+
+
+def _summed(totals: Iterable[Totals]) -> tuple[int, int]:
+    each = list(totals)
+    return sum(one.observed_us for one in each), sum(one.busy_us for one in each)
