@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import simulated
+from benchmarks import large_week, simulated
 from tests.cluster.lab import running
 from tests.support import GPUEFF, ROOT
 
@@ -108,9 +108,17 @@ def queries(folder, attempts):
         theirs, *ours = medians(lab.work, commands, "--warmup=3", "--runs=40", lab=lab)
         for work, seconds in zip(summaries, ours, strict=True):
             yield row(f"{work}, {attempts:,} attempts stored", seconds, "reportseff", theirs)
-        for words in (["report"], ["jobs"], ["jobs", "--running"], ["reconcile"]):
+        for words in (["jobs"], ["jobs", "--running"], ["reconcile"]):
             (seconds,) = medians(folder, [[*gpueff, *words]], "--runs=3")
             yield row(f"`{' '.join(words)}`, {attempts:,} attempts stored", seconds)
+        week = large_week.add(lab.gpueff.db, now)
+        report = [*gpueff, "report", "--period=week", "-S", week.since, "-M", large_week.CLUSTER]
+        formats = ("html", "text", "json")
+        times = medians(folder, [[*report, "--format", name] for name in formats], "--runs=5")
+        for name, seconds in zip(formats, times, strict=True):
+            yield row(
+                f"`report --format {name}` of a measured week of 16,384 GPUs, with those", seconds
+            )
     (seconds,) = medians(folder, [[GPUEFF, "demo", "-o", folder / "demo"]], "--runs=2")
     yield row("`demo`", seconds)
 

@@ -1,5 +1,7 @@
 """Pages in a real browser."""
 
+import html
+import json
 import os
 import shutil
 import subprocess
@@ -27,3 +29,15 @@ def chromium(page, *options):
 def dom(page):
     """The page as the browser has parsed it, after any script has run."""
     return chromium(page, "--dump-dom")
+
+
+def measured(page, expression, width, *options):
+    """The value of a JavaScript expression on the page, in a frame of that width."""
+    frame = page.with_name("frame.html")
+    script = f"document.body.textContent = JSON.stringify(frames[0].eval({json.dumps(expression)}))"
+    frame.write_text(
+        f'<iframe style="width: {width}px; height: 800px; border: 0" '
+        f'srcdoc="{html.escape(page.read_text())}" onload="{html.escape(script)}"></iframe>'
+    )
+    text = chromium(frame, "--dump-dom", "--hide-scrollbars", *options)
+    return json.loads(html.unescape(text.partition("<body>")[2].partition("</body>")[0]))

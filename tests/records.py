@@ -52,3 +52,19 @@ def minutes(view, *keys):
     """GPU-minutes of some of a view's hours."""
     hours = view["hours"]
     return tuple(None if hours[key] is None else round(hours[key] * 60, 6) for key in keys)
+
+
+def events(*rows):
+    """As sacctmgr prints them. A row is a node, start, end, state and TRES."""
+    return "Cluster|NodeName|TimeStart|TimeEnd|State|TRES\n" + "".join(
+        f"lab|{node}|{at(start)}|{'Unknown' if end is None else at(end)}|{state}|{tres}\n"
+        for node, start, end, state, tres in rows
+    )
+
+
+def reservations(*rows):
+    """A row is a name, start, end, flags and nodes."""
+    return "Cluster|Name|TimeStart|TimeEnd|Flags|NodeName|TRES\n" + "".join(
+        f"lab|{name}|{at(start)}|{at(end)}|{flags}|{nodes}|cpu=16\n"
+        for name, start, end, flags, nodes in rows
+    )

@@ -23,7 +23,7 @@ def node_name(node: int) -> str:
 
 def sacct_lines(runs: Iterable[Run]) -> Iterator[str]:
     yield (
-        "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Eligible|Start|End|ElapsedRaw|"
+        "JobID|JobIDRaw|Cluster|User|Account|Partition|State|Submit|Eligible|Start|End|ElapsedRaw|Reason|"
         "TimelimitRaw|TotalCPU|MaxRSS|NodeList|AllocTRES|JobName\n"
     )
     for run in runs:
@@ -36,7 +36,7 @@ def sacct_lines(runs: Iterable[Run]) -> Iterator[str]:
         limit = seconds // 60 if run.state == "TIMEOUT" else int(job.workload.hours[1] * 90)
         cpu_hours = int(8 * job.gpus * seconds * rng.uniform(0.1, 0.8)) // HOUR
         end = "Unknown" if run.state == "RUNNING" else run.end
-        times = f"{run.state}|{job.submit}|{job.submit}|{run.start}|{end}|{seconds}"
+        times = f"{run.state}|{job.submit}|{job.submit}|{run.start}|{end}|{seconds}|None"
         yield (
             f"{job.job_id}|{job.raw_id}|{CLUSTER}|{job.user}|{job.account}|{model}|{times}|{limit}|"
             f"{cpu_hours}:30:00||{','.join(nodes)}|{tres}|{job.workload.name}\n"
@@ -72,7 +72,9 @@ def node_facts(run: Run) -> Iterator[tuple[str, NodeFact]]:
 
     level = rng.randint(*workload.util)
     step = _READING_SECONDS if run.end - run.start > HOUR else 60
-    edges = sorted({run.start, ready, *range(ready - ready % step + step, run.end, step), run.end})
+    edges = sorted(
+        {run.start, ready, *range(run.start - run.start % step + step, run.end, step), run.end}
+    )
     loading = 55 if says_ready else 1
     utils = [min(100, max(1, level + rng.randint(-8, 8))) if e >= ready else loading for e in edges]
     memory = int(workload.memory_fill * _MEMORY_MIB)

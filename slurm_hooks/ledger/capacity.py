@@ -117,7 +117,8 @@ class Plan:
                 self._sizes[outage[:2]].insert(
                     0, (outage.start, min(outage.end, until), outage.gpus)
                 )
-                self._sizes[outage[:2]].append((0, until, outage.gpus))
+        for node, gpus in fleet.last_sizes.items():
+            self._sizes[node].append((0, FOREVER, gpus))
 
     def _add(self, node: Node, spell: Spell) -> None:
         if (

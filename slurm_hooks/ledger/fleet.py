@@ -52,7 +52,7 @@ class Reservation(NamedTuple):
 
 
 class Fleet(NamedTuple):
-    """The records that overlap a window, and each node's first entry whenever it is."""
+    """The records that bear on a window."""
 
     sizes: Sequence[Size]
     installed: Sequence[Installed]
@@ -60,6 +60,8 @@ class Fleet(NamedTuple):
     reservations: Sequence[Reservation]
     # By cluster: since when its nodes have been recorded.
     recorded_from: Mapping[str, int]
+    # By cluster and node, where there is no inventory: the GPUs in its last event.
+    last_sizes: Mapping[tuple[str, str], Counts]
 
 
 class SetAside(NamedTuple):

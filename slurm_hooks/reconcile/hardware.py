@@ -11,6 +11,7 @@ from slurm_hooks.slurm import controller, sacctmgr, values
 from slurm_hooks.slurm.commands import Slurm
 from slurm_hooks.store import clusters, facts, fleet
 from slurm_hooks.store.database import Db
+from slurm_hooks.times import EARLIEST
 
 _ASSOCIATIONS_SECONDS = 3600
 # A sign after the state means that the node does not answer, is in maintenance, or is to reboot.
@@ -40,7 +41,7 @@ def record_history(
         fleet.save_associations(db, cluster, sacctmgr.associations(slurm, cluster), now)
     facts.save(db, sacctmgr.events(slurm, cluster, since, problems))
     fleet.drop_future_reservations(db, cluster, since or now)
-    span = since or DAY, now + 2 * DAY
+    span = since or EARLIEST, now + 2 * DAY
     facts.save(db, sacctmgr.reservations(slurm, cluster, *span, problems))
 
 

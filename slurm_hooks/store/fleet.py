@@ -84,6 +84,9 @@ def load(db: Db, window: Window, clusters: Sequence[str]) -> Fleet:
     events = db.execute(f"SELECT * FROM events WHERE node != '' AND {during}", values)
     sizes = db.execute(f"SELECT * FROM events WHERE node = '' AND {among}", clusters)
     ahead = (*clusters, window.since, window.until + LEAD_SECONDS)
+    # Without an inventory, any event of a node is the only record of its size.
+    query = f"""SELECT cluster, node, gpus, max(start) FROM events
+        WHERE node != '' AND {among} AND cluster NOT IN (SELECT cluster FROM inventory) GROUP BY 2, 1"""
     return Fleet(
         [
             Size(c, start, end, _counts(g))
@@ -100,6 +103,7 @@ def load(db: Db, window: Window, clusters: Sequence[str]) -> Fleet:
             for row in db.execute(f"SELECT * FROM reservations WHERE {during}", ahead)
         ],
         recorded_from,
+        {row[:2]: _counts(row[2]) for row in db.execute(query, clusters)},
     )
 
 

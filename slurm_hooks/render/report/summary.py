@@ -40,11 +40,13 @@ def context(view: View) -> str:
     ratios, said = view["factors"], []
     low, high = (percent(ratios[f"effective_{end}"], 1) for end in ("low", "high"))
     if ratios["coverage"]:
+        scaled = ratios["coverage"] < 0.995 and ratios["effective"] is not None
+        rest = ", and the rest is taken to be like it" * scaled
+        said.append(f"Coverage is {percent(ratios['coverage'], 1)}{rest}.")
         if low != high:
             said.append(
-                f"Effective utilisation lies between {low} and {high} of {view['base']} hours."
+                f"Effective utilisation is between {low} and {high} of {view['base']} hours."
             )
-        said.append(f"Coverage is {percent(ratios['coverage'], 1)}.")
     change, before = view["change"], f"the {view['period'] or 'period'} before"
     if change and change["effective"] is not None:
         said.append(

@@ -65,9 +65,7 @@ def _hours(
         for name, group in shown
     ]
     if len(shown) < len(every):
-        note += (
-            f" The first {len(shown)} of {len(every):,}; `gpueff jobs --by {what}` has the rest."
-        )
+        note += f" The first {len(shown)} of {len(every):,}; the JSON and CSV have all."
     header = [what, "attempts", "held", *(key.replace("_", " ") for key in keys)]
     return Table(title, header, rows, note.strip(), 1, [g["hours"] for _, g in shown] * measured)
 
@@ -125,7 +123,7 @@ def _trend(view: View) -> Iterator[Table]:
         *["weighted"] * weighted,
         *(k.removesuffix("_by_held") for k in keys),
     ]
-    note = "The bars are the last column." + " Every week has today's weights." * weighted
+    note = "Every week has today's weights." * weighted
     yield Table("By week", header, rows, note, 1, [week["factors"][keys[-1]] for week in weeks])
 
 
@@ -316,14 +314,14 @@ def _outcomes(view: View) -> Iterator[Table]:
             *_job(job),
             job["unit"],
             _number(job["per_second"]),
-            f"{job['gpu_hours_each']:.2g}",
+            _number(1 / job["gpu_hours_each"]),
             _share(job["mfu"], 1),
         ]
         for job in view["throughput"]
     ]
     yield Table(
         "Throughput",
-        [*_JOB, "unit", "a second", "GPU-hours each", "MFU"],
+        [*_JOB, "unit", "a second", "a GPU-hour", "MFU"],
         rows,
         "Of the largest attempts that report progress.",
         4,

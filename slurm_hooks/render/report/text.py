@@ -79,7 +79,7 @@ def _waterfall(view: View) -> list[str]:
 
 
 def _table(table: Table) -> list[str]:
-    most = 60 if table.names == len(table.header) else 40 if len(table.header) < 6 else 16
+    most = 16 if 1 < table.names < len(table.header) else 60
     rows = [
         [shortened(cell, most) if at < table.names else cell for at, cell in enumerate(row)]
         for row in table.rows

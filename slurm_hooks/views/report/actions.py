@@ -1,4 +1,4 @@
-"""The actions that would recover most GPU-hours. No hour counts towards two of them."""
+"""The actions that would recover most GPU-hours."""
 
 from collections.abc import Callable, Iterator
 
@@ -54,7 +54,7 @@ def _of_jobs(scope: Scope, view: View) -> Iterator[View]:
         "Ask for fewer GPUs",
         lambda key, part: part.unused * (key.kind != "interactive"),
         "Jobs held GPUs that they never used",
-        "Show them `gpueff JOBID`, which gives the right --gpus.",
+        "Show them gpueff JOBID, which gives the right --gpus.",
     )
     yield action(
         "Close idle sessions",
@@ -110,7 +110,7 @@ def _of_the_fleet(view: View) -> Iterator[View]:
             "Return nodes to service sooner",
             fleet[DOWN] + fleet[DRAINED],
             f"{amount(fleet[DOWN])} GPU-hours were down and {amount(fleet[DRAINED])} drained.",
-            "Go through `sinfo -R` each day.",
+            "Go through sinfo -R each day.",
         )
         yield _action(
             "Fill the hours before maintenance",

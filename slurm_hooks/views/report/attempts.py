@@ -28,6 +28,7 @@ class Spans(NamedTuple):
     waits: dict[Waited, list[int]]
     on_limits: list[int]
     start_ups: dict[str, list[int]]
+    without_reason: int
 
 
 class _Hourly:
@@ -57,6 +58,7 @@ def spans_of(scope: Scope) -> Spans:
     waits: dict[tuple[object, ...], list[int]] = defaultdict(list)
     start_ups = defaultdict(list)
     on_limits = []
+    without_reason = 0
     since = scope.elapsed.since
     for row in scope.query.spans():
         gpus, kind, _, _, start, end, pieces, eligible, on_limit, ready = row
@@ -75,8 +77,9 @@ def spans_of(scope: Scope) -> Spans:
         if on_limit:
             on_limits.append(start - eligible)
         else:
+            without_reason += on_limit is None
             waits[row[:4]].append(start - eligible)
             wanted.change(eligible, gpus)
             wanted.change(start, -gpus)
     alike = {Waited._make(key): own for key, own in waits.items()}
-    return Spans(held.means(), wanted.means(), alike, on_limits, start_ups)
+    return Spans(held.means(), wanted.means(), alike, on_limits, start_ups, without_reason)

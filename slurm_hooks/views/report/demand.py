@@ -25,6 +25,7 @@ def demand_view(scope: Scope, spans: Spans) -> View:
     return {
         "wait_seconds": percentiles(wait for own in spans.waits.values() for wait in own),
         "wait_seconds_on_limits": percentiles(spans.on_limits),
+        "waits_without_reason": spans.without_reason,
         "by_size": {size: by_size[size] for size in _SIZES.values() if size in by_size},
         "by_kind": waits_by(spans, lambda alike: alike.kind),
         "by_partition": {scope.names("partition", p): own for p, own in by_partition.items()},

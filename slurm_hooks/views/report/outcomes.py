@@ -30,7 +30,7 @@ _SAME_MOMENT_SECONDS = 120
 
 def cause_of(key: Key) -> str:
     if key.kind != "batch" and key.state in ("TIMEOUT", "CANCELLED"):
-        return "session or service closed"
+        return "service or session"
     return CAUSES.get(key.state, "still running")
 
 

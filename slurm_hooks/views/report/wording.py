@@ -47,14 +47,8 @@ def headline(view: View) -> str:
         if spent["lost_held_unconfirmed"]:
             return f"{held}. The work of up to {lost} may have been lost."
         return f"{held}. The work of {lost} was lost."
-    share = percent(ratios["effective"], 2)
-    # With much unobserved, the figure is an estimate that the truth can fall below.
-    if ratios["coverage"] < 0.995:
-        share = f"An estimated {percent(ratios['effective'], 1)}" + " or more" * bool(
-            spent["lost_unconfirmed"]
-        )
-    elif spent["lost_unconfirmed"]:
-        share = f"At least {share}"
+    lead = "At least " if spent["lost_unconfirmed"] else "About " * (ratios["coverage"] < 0.995)
+    share = lead + percent(ratios["effective"], 1 if lead else 2)
     outcome = "was kept or is still running" if spent["pending"] else "was kept"
     return f"{share} of {base_words(view)} produced work that {outcome}."
 
@@ -97,6 +91,9 @@ def notes(scope: Scope, view: View, base: Base) -> Iterator[str]:
         )
     if view["attempts"] and not view["demand"]["wait_seconds"]["count"]:
         yield "Waits for hardware were not measured: that needs sacct's Eligible."
+    elif view["demand"]["waits_without_reason"]:
+        waits = counted(view["demand"]["waits_without_reason"], "wait")
+        yield f"For {waits}, sacct's Reason is not known, so any on a limit count as for hardware."
     if view["attempts"] and scope.is_whole_centre and not view["capacity"]["free"]:
         yield (
             "Reasons for waiting and fragmentation were not measured: `gpueff reconcile` "
