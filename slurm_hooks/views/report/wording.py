@@ -68,6 +68,9 @@ def notes(scope: Scope, view: View, base: Base) -> Iterator[str]:
         yield f"The window is not over: figures are up to {clock(iso(scope.elapsed.until, zone))}."
     elif base.micros and 0 < (last := queries.last_end(scope.db)) < scope.elapsed.until - 86400:
         yield f"No job is recorded after {clock(iso(last, zone))}, so the rest counts as idle."
+    first = queries.first_start(scope.db, scope.elapsed.since)
+    if scope.elapsed.since + 86400 < first <= queries.last_end(scope.db):
+        yield f"No job is recorded before {clock(iso(first, zone))}."
     if base.capacity and base.capacity.unknown_nodes:
         nodes = counted(base.capacity.unknown_nodes, "node")
         yield f"No record gives the GPUs of {nodes} under maintenance; any count as schedulable."
