@@ -10,6 +10,7 @@ from slurm_hooks import hostlist
 from slurm_hooks.ledger.fleet import (
     DOWN,
     DRAINED,
+    DRAINING,
     FOREVER,
     MAINTENANCE,
     Counts,
@@ -77,7 +78,8 @@ class Plan:
         self.clusters = {size.cluster for size in fleet.sizes} | fleet.recorded_from.keys()
         self._learn_nodes()
         for outage in fleet.outages:
-            self._add(outage[:2], Spell(outage.start, outage.end, outage.cause))
+            cause = DRAINED if outage.cause == DRAINING else outage.cause
+            self._add(outage[:2], Spell(outage.start, outage.end, cause))
         for reservation in fleet.reservations:
             self._add_reservation(reservation, set_aside.reservations)
         for name in hostlist.expand(set_aside.nodes):

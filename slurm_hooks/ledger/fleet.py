@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 FOREVER = 2**62
 DOWN, DRAINED, MAINTENANCE = "down", "drained", "maintenance"
+# Slurm's events have a drain only once the node's last job has ended, so gpueff records this.
+DRAINING = "draining"
 # Whole GPUs by model. The empty name is a model that Slurm did not give.
 Counts = Mapping[str, int]
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from slurm_hooks.ledger.attempts import DAY
+from slurm_hooks.ledger.fleet import DRAINING, Outage
 from slurm_hooks.ledger.free import FreeNode, free_gpus
 from slurm_hooks.problems import Problems
 from slurm_hooks.slurm import controller, sacctmgr, values
@@ -25,6 +26,9 @@ def record_snapshot(
     fleet.save_inventory(db, cluster, now, {n.node: (models[n.node], n.cpus) for n in nodes})
     by_model = defaultdict(list)
     for node in nodes:
+        if node.state.startswith(("draining", "failing")) and 0 < node.reason_time < now:
+            drain = Outage(cluster, node.node, node.reason_time, now, DRAINING, models[node.node])
+            fleet.save_event(db, drain)
         if node.gpus and _TAKES_JOBS.fullmatch(node.state):
             spare = node.cpus - node.cpus_used, node.memory_mib - node.memory_used_mib
             free = FreeNode(node.gpus, max(0, node.gpus - node.gpus_used), *spare)

@@ -39,6 +39,8 @@ class Node(NamedTuple):
     cpus_used: int
     memory_mib: int
     memory_used_mib: int
+    # When it was drained or set down; 0 if it is neither.
+    reason_time: int = 0
 
 
 def settings(slurm: Slurm) -> Settings:
@@ -78,14 +80,15 @@ def queue(slurm: Slurm) -> Queue:
 def nodes(slurm: Slurm) -> list[Node]:
     """Each node that has a GPU."""
     fields = "NodeList", "StateLong", "PartitionName", "Gres", "GresUsed", "CPUsState"
+    more = "Memory", "AllocMem", "TimeStamp"
     found: dict[str, Node] = {}
-    for cells in _table(slurm, "sinfo", (*fields, "Memory", "AllocMem"), "--Node", "--local"):
-        name, state, partition, gres, used, cpus, memory, memory_used = cells
+    for cells in _table(slurm, "sinfo", (*fields, *more), "--Node", "--local"):
+        name, state, partition, gres, used, cpus, *amounts = cells
         if name in found:
             found[name] = found[name]._replace(partitions=f"{found[name].partitions},{partition}")
         elif "gpu:" in gres:
             cpu_states = cpus.split("/")
-            counts = cpu_states[-1], cpu_states[0], memory, memory_used
+            counts = cpu_states[-1], cpu_states[0], *amounts
             gpus = values.gres_gpus(gres), values.gres_gpus(used)
             numbers = (values.count(text) or 0 for text in counts)
             found[name] = Node._make((name, state, partition, gres, used, *gpus, *numbers))

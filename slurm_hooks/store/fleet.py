@@ -5,7 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from slurm_hooks.ledger.capacity import LEAD_SECONDS
-from slurm_hooks.ledger.fleet import FOREVER, Counts, Fleet, Installed, Outage, Reservation, Size
+from slurm_hooks.ledger.fleet import (
+    DRAINING,
+    FOREVER,
+    Counts,
+    Fleet,
+    Installed,
+    Outage,
+    Reservation,
+    Size,
+)
 from slurm_hooks.ledger.hours import Window
 from slurm_hooks.store.database import Db, slots
 from slurm_hooks.store.week_cache import forget
@@ -14,15 +23,15 @@ _counts = lru_cache(256)(json.loads)
 
 
 def save_event(db: Db, event: Outage | Size) -> None:
-    """An end, once known, is never taken back by an older file."""
+    """An end, once known, is never taken back by an older file. Only `draining` ones grow."""
     node, cause = (event.node, event.cause) if isinstance(event, Outage) else ("", "")
     key = event.cluster, node, event.start, cause
     query = 'SELECT "end" FROM events WHERE cluster = ? AND node = ? AND start = ? AND cause = ?'
     known = db.execute(query, key).fetchone()
-    if known is None or event.end < known[0]:
+    if known is None or event.end < known[0] or cause == DRAINING:
         values = *key, event.end, json.dumps(event.gpus, sort_keys=True)
         db.execute("INSERT OR REPLACE INTO events VALUES (?,?,?,?,?,?)", values)
-        forget(db, Window(event.end if known else event.start, FOREVER))
+        forget(db, Window(min(event.end, known[0]) if known else event.start, FOREVER))
 
 
 def save_reservation(db: Db, reservation: Reservation) -> None:

@@ -104,7 +104,7 @@ CREATE TABLE node_states (
     cluster TEXT NOT NULL, node TEXT NOT NULL, state TEXT NOT NULL, partitions TEXT NOT NULL,
     gres TEXT NOT NULL, gres_used TEXT NOT NULL, gpus INTEGER NOT NULL,
     gpus_used INTEGER NOT NULL, cpus INTEGER NOT NULL, cpus_used INTEGER NOT NULL,
-    memory_mib INTEGER NOT NULL, memory_used_mib INTEGER NOT NULL,
+    memory_mib INTEGER NOT NULL, memory_used_mib INTEGER NOT NULL, reason_time INTEGER NOT NULL,
     since INTEGER NOT NULL, until INTEGER
 );
 CREATE INDEX node_states_by_until ON node_states (cluster, until);

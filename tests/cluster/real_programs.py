@@ -110,6 +110,11 @@ def _output(folder, job):
 
 
 def _truth(program, folder, job):
+    if program == "LAMMPS":
+        # It can be killed between a save and the next command, so its files are its record.
+        files = [path.stat() for path in folder.glob("melt.*")]
+        whole = max((file.st_size for file in files), default=0)
+        return sorted(file.st_mtime for file in files if file.st_size == whole)
     if program != "GROMACS":
         return [float(text) for text in re.findall(r"saved@([\d.]+)", _output(folder, job))]
     log = (folder / "md.log").read_text() if (folder / "md.log").exists() else ""

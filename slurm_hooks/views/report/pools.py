@@ -45,7 +45,9 @@ def pools_view(scope: Scope, base: Base, spans: Spans) -> dict[str, View]:
             "wait_seconds": waits.get(model, percentiles(())),
         }
         verdict = _verdict(pool, scope.elapsed.until - scope.elapsed.since)
-        pools[model or (UNKNOWN if len(sizes) > 1 else ALL)] = pool | dict(zip(("verdict", "reason"), verdict, strict=True))
+        pools[model or (UNKNOWN if len(sizes) > 1 else ALL)] = pool | dict(
+            zip(("verdict", "reason"), verdict, strict=True)
+        )
     return dict(sorted(pools.items(), key=lambda item: (-item[1]["hours"]["allocated"], item[0])))
 
 
