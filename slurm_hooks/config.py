@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.ledger.fleet import SetAside
 from slurm_hooks.ledger.kinds import KINDS, KindRule
+from slurm_hooks.mail.settings import CHOICES, GuardConfig, MailConfig
 from slurm_hooks.watch.signals import Signal, check
 
 DEFAULT_PATH = "/etc/gpueff/config.toml"
@@ -21,6 +22,7 @@ class SamplerConfig(NamedTuple):
     gpu_order: str = "auto"
     spool_user: str = "gpueff"
     watch: bool = True
+    footer: bool = False
 
 
 class SlurmConfig(NamedTuple):
@@ -45,6 +47,8 @@ class Config(NamedTuple):
     kinds: tuple[KindRule, ...] = ()
     signals: tuple[Signal, ...] = ()
     report: ReportConfig = ReportConfig()
+    mail: MailConfig = MailConfig()
+    guard: GuardConfig = GuardConfig()
     set_aside: SetAside = SetAside()
     peak_tflops: Mapping[str, float] = {}
     rates: Mapping[str, float] = {}
@@ -81,7 +85,7 @@ def _parse(document: dict[str, Any]) -> Config:
         "kinds": _rules(document, "kinds", KindRule("")),
         "signals": _rules(document, "signals", Signal("")),
     }
-    for key in ("sampler", "slurm", "report", "set_aside"):
+    for key in ("sampler", "slurm", "report", "set_aside", "mail", "guard"):
         defaults = getattr(blank, key)
         parts[key] = defaults._replace(**_checked(document.pop(key, {}), defaults, f"{key}."))
     for key in ("peak_tflops", "rates", "weights"):
@@ -93,6 +97,13 @@ def _parse(document: dict[str, Any]) -> Config:
         raise ValueError(f"kinds.kind must be one of {', '.join(KINDS)}")
     if config.sampler.gpu_order not in ("auto", "nvml", "minor"):
         raise ValueError("sampler.gpu_order must be one of auto, nvml, minor")
+    for key, choices in CHOICES.items():
+        if getattr(config.mail, key) not in choices:
+            raise ValueError(f"mail.{key} must be one of {', '.join(choices)}")
+    if config.guard.idle_seconds and not config.mail.sender:
+        raise ValueError("the guard warns by mail, so it needs mail.sender")
+    if config.sampler.footer and not config.sampler.watch:
+        raise ValueError("the watcher writes the footer, so sampler.footer needs sampler.watch")
     return config
 
 
@@ -107,6 +118,10 @@ def _numbers(table: object, key: str) -> dict[str, float]:
     if not isinstance(table, dict) or not all(map(_is_amount, table.values())):
         raise ValueError(f"{key} must be a table of numbers above 0")
     return table
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
 
 
 def _is_amount(value: Any) -> bool:
@@ -130,6 +145,12 @@ def _checked(table: object, defaults: NamedTuple, prefix: str) -> dict[str, Any]
         elif isinstance(default, float):
             if not _is_amount(value):
                 raise ValueError(f"{prefix}{key} must be a number above 0")
+        elif isinstance(default, tuple):
+            if not _is_names(value):
+                raise ValueError(f'{prefix}{key} must be a list such as ["a", "b"]')
+        elif isinstance(default, dict):
+            if not isinstance(value, dict) or not all(map(_is_names, value.values())):
+                raise ValueError(f'{prefix}{key} must be a table of lists such as ["a", "b"]')
         elif not isinstance(value, str):
             raise ValueError(f"{prefix}{key} must be text in quotes")
     return table

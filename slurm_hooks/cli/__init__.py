@@ -21,6 +21,7 @@ _COMMANDS = {
     "import": "import_files",
     "reconcile": "reconcile",
     "correct": "correct",
+    "mail": "mail",
     "mark": "mark",
     "sampler": "sampler",
     "install-files": "install_files",

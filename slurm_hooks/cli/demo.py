@@ -29,7 +29,11 @@ def command(output: Path) -> None:
         ("jobs --running", "who is idling now"),
         ("report", "the whole of last week's report"),
     ]
-    lines = [first_screen(demo.report), "", f"All of this is simulated. Open {demo.page}, or try:"]
+    lines = [
+        first_screen(demo.report),
+        "",
+        f"All of this is simulated. Open {demo.page} and the mails in {output / 'mail'}, or try:",
+    ]
     shared.emit(
         "\n".join([*lines, *(f"  {gpueff} {words:<18} # {why}" for words, why in commands)])
     )

@@ -28,21 +28,24 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
     "--share", type=_FOLDER, help="Write man pages and completions here: /usr/local/share."
 )
 @click.option("--plugin", type=_FOLDER, help="Write the Slurm plugin's source and Makefile here.")
-def command(**folders: Path | None) -> None:
-    """Write the hooks, systemd units, man pages, shell completions or the plugin's source.
+@click.option("--mailprog", type=_FOLDER, help="Write gpueff-mailprog here: /etc/slurm.")
+@click.option("--previous", metavar="PATH", help="With --mailprog: the MailProg that you use now.")
+def command(previous: str | None, mailprog: Path | None, **folders: Path | None) -> None:
+    """Write the hooks, units, man pages, completions, MailProg or the plugin's source.
 
     Hooks and units name this copy of gpueff by its full path. Other files in those folders are
     left alone, and slurm.conf is not touched.
     """
-    if not any(folders.values()):
-        raise click.UsageError("give --hooks, --units, --share or --plugin")
+    if not (mailprog or any(folders.values())):
+        raise click.UsageError("give --hooks, --units, --share, --mailprog or --plugin")
+    files = [*_files(**folders), *([_mailprog(mailprog, previous)] if mailprog else [])]
     os.umask(0o022)
-    for path, text in _files(**folders):
+    for path, text in files:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Slurm must never find half a hook, and its globs pass over names with a leading dot.
         unfinished = path.with_name(f".{path.name}.new")
         unfinished.write_text(text, encoding="utf-8")
-        unfinished.chmod(0o755 if path.suffix == ".sh" else 0o644)
+        unfinished.chmod(0o755 if text.startswith("#!") else 0o644)
         unfinished.replace(path)
         shared.emit(str(path))
 
@@ -70,6 +73,23 @@ def _files(
             yield share / "man/man1" / name, text
         for name, shell in _COMPLETIONS.items():
             yield share / name, shell(cli, {}, "gpueff", "_GPUEFF_COMPLETE").source()
+
+
+def _mailprog(folder: Path, previous: str | None) -> tuple[Path, str]:
+    name = "gpueff-mailprog"
+    if (
+        not previous
+        or not os.path.isabs(previous)
+        or not os.access(previous, os.X_OK)
+        or previous.endswith(name)
+    ):
+        raise click.UsageError(
+            "--previous must be the full path of the program that gets all other mail; "
+            "see MailProg in `scontrol show config`"
+        )
+    text = (shipped("packaging/mailprog") / name).read_text()
+    text = text.replace("\ngpueff=gpueff\n", f"\ngpueff={_executable()}\n")
+    return folder / name, text.replace("=/bin/mail\n", f"={shlex.quote(previous)}\n")
 
 
 def _executable() -> str:

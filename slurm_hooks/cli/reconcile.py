@@ -19,7 +19,7 @@ def command(since: str | None, tz: str | None) -> None:
 
     Run it from a timer, as a Slurm operator. It carries on from its last run; the first looks back
     a day. It is safe to repeat and to kill. While Slurm does not answer, the spool is still read,
-    and the exit status is 3.
+    and the exit status is 3. Where mail is configured, a round of it follows.
     """
     config = shared.settings()
     start = when.instant(since, int(time.time()), zone_named(tz))
@@ -32,4 +32,9 @@ def command(since: str | None, tz: str | None) -> None:
         except SlurmError as error:
             problems.leave_out(f"{error}; Slurm's records wait for the next run")
     read = f"{stored:,} {'batch' if stored == 1 else 'batches'}"
-    shared.finish(problems, f"Read {read} from the spool; updated {counted(attempts, 'attempt')}.")
+    done = f"Read {read} from the spool; updated {counted(attempts, 'attempt')}"
+    if config.mail.sender:
+        from slurm_hooks.mail import rounds
+
+        done += f"; sent {counted(rounds.run(config, int(time.time()), problems), 'mail')}"
+    shared.finish(problems, f"{done}.")

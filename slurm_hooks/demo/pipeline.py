@@ -11,9 +11,11 @@ from slurm_hooks.config import Config, ReportConfig
 from slurm_hooks.demo import centre, hardware, records
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.imports import files
+from slurm_hooks.mail import previews
 from slurm_hooks.problems import Problems
 from slurm_hooks.reconcile import batches
 from slurm_hooks.reconcile.hardware import record_snapshot
+from slurm_hooks.render.letters import letter_html, letter_text
 from slurm_hooks.render.report.page import as_html
 from slurm_hooks.store import database, facts, fleet, totals
 from slurm_hooks.times import TimeReader
@@ -53,6 +55,7 @@ def run_demo(folder: Path, now: int) -> Demo:
             totals.cache_weeks(db, now, config.set_aside)
         priced = config._replace(report=_SITE, rates={"h100": 2.4, "a100": 1.3})
         report = report_view(db, priced, Request(periods.last_full(now, "week", None), now))
+        _write_mails(db, priced, folder / "mail", runs, now)
     report["notes"].insert(0, "All of this data is simulated.")
     page_path.write_text(as_html(report, config), encoding="utf-8")
     return Demo(path, page_path, report, _examples(runs))
@@ -77,6 +80,25 @@ def _write_spool(root: Path, runs: Sequence[centre.Run]) -> None:
     for (node, day), batch in by_batch.items():
         (root / node).mkdir(parents=True, exist_ok=True)
         (root / node / f"{day}{spool.SUFFIX}").write_bytes(spool.pack(batch))
+
+
+def _write_mails(
+    db: database.Db, config: Config, folder: Path, runs: Sequence[centre.Run], now: int
+) -> None:
+    job = next(
+        run.job
+        for run in reversed(runs)
+        if run.job.workload.name == "one-gpu-code" and run.end < now
+    )
+    names = {"JOBID": job.job_id, "USER": job.user, "ACCOUNT": job.account, "": ""}
+    folder.mkdir(exist_ok=True)
+    for kind, about in previews.KINDS.items():
+        letter = previews.preview(
+            db, config, kind, names[about], periods.last_full(now, "week", None), now
+        )
+        (folder / f"{kind}.html").write_text(letter_html(letter, config), encoding="utf-8")
+        text = f"Subject: {letter.subject}\n\n{letter_text(letter, config)}"
+        (folder / f"{kind}.txt").write_text(text, encoding="utf-8")
 
 
 def _examples(runs: Sequence[centre.Run]) -> dict[str, str]:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from slurm_hooks.ledger.attribution import Gpu
 
+# A job that needs this much of a GPU's memory needs the GPU, however little it computes.
+FULL_MEMORY = 0.8
 _FEWEST_GPUS = 4
 _LAG_SHARE, _LAG_POINTS = 0.75, 0.15
 

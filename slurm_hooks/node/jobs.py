@@ -3,15 +3,18 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from slurm_hooks.ledger.facts import BY_OPTION, Hold, Mark, MemorySize, Progress, Readings, Series
+from slurm_hooks.ledger.readings import ACTIVE_PERCENT, Reading
 from slurm_hooks.node import marks, numbering, paths
 from slurm_hooks.node.devices import Cursor, Device, Result
 from slurm_hooks.node.events import Event
 from slurm_hooks.spool import NodeFact
 from slurm_hooks.watch import options
+
+_LONG_IDLE_SECONDS = 120
 
 
 @dataclass
@@ -29,6 +32,10 @@ class Job:
     # What was wrong with an option.
     problem: str | None
     is_watched: bool = False
+    # By position, for the footer: seconds observed and busy.
+    activity: dict[str, tuple[float, float]] = field(default_factory=dict)
+    active_at: float = 0
+    has_ended: bool = False
 
 
 class Jobs:
@@ -39,6 +46,8 @@ class Jobs:
         # Facts that the journal does not have yet, each with its node's name.
         self.facts: list[tuple[str, NodeFact]] = []
         self._inventory: list[Device] = []
+        # A job is at work after a long pause, which the idle guard must hear of at once.
+        self.has_woken = False
         if state:
             for job in (Job(*fields) for fields in state["jobs"]):
                 job.holds = [Hold(*hold) for hold in job.holds]
@@ -81,7 +90,7 @@ class Jobs:
             # No step ran here, so there was no prolog. The job held the GPUs all the same.
             self._report(_job_of(event))
         else:
-            job.last_seen = max(job.last_seen, int(event.time))
+            job.last_seen, job.has_ended = max(job.last_seen, int(event.time)), True
             self._read_marks(job, event.marks, job.last_seen)
             self.close(job)
         with suppress(OSError):
@@ -134,6 +143,17 @@ class Jobs:
                 if result.reading and result.reading.end > hold.begin:
                     reading = result.reading._replace(start=max(result.reading.start, hold.begin))
                     self.facts.append((job.node, Readings(_series(hold), [reading])))
+                    self._count(job, hold, reading)
+
+    def _count(self, job: Job, hold: Hold, reading: Reading) -> None:
+        if reading.util is None:
+            return
+        seconds = reading.end - reading.start
+        observed, busy = job.activity.get(str(hold.position), (0, 0))
+        job.activity[str(hold.position)] = observed + seconds, busy + seconds * reading.util / 100
+        if reading.util >= ACTIVE_PERCENT:
+            self.has_woken |= reading.start - max(job.active_at, hold.begin) >= _LONG_IDLE_SECONDS
+            job.active_at = reading.end
 
     def tick(self, now: int, nvml_problem: str | None) -> None:
         for job in self.open:

@@ -72,7 +72,8 @@ class Sampler:
             self._tick = tick
             self._sample()
             self._jobs.tick(int(now), self._probe.problem)
-        ship = ending or shipment != self._shipment
+        ship = ending or shipment != self._shipment or self._jobs.has_woken
+        self._jobs.has_woken = False
         self._shipment = shipment
         found, watcher_ended = self._watchers.advance(self._jobs.open, report=ship)
         self._jobs.facts += found

@@ -16,6 +16,7 @@ from slurm_hooks import spool
 from slurm_hooks.config import Config
 from slurm_hooks.ledger.facts import Mark, Watch
 from slurm_hooks.node.children import Child
+from slurm_hooks.node.footer import footer_of
 from slurm_hooks.node.jobs import Job
 from slurm_hooks.watch.signals import Signal
 from slurm_hooks.watch.watcher import Report, Watcher
@@ -74,6 +75,7 @@ class Watchers:
         self._signals = [*config.signals, *(Signal(**rule) for rule in shipped["signals"])]
         self._interval = config.sampler.interval_seconds
         self._enabled = config.sampler.watch
+        self._footer = config.sampler.footer
         self._watching: list[_Watching] = []
         self._leaving: list[Child] = []
 
@@ -106,8 +108,9 @@ class Watchers:
             job, now = watching.job, time.monotonic()
             if watching.deadline is None and not any(job is other for other in jobs):
                 watching.deadline = now + _LAST_LOOK_SECONDS
+                footer = footer_of(job) if self._footer and job.has_ended else ""
                 with suppress(OSError):
-                    os.write(watching.child.pipe.fileno(), b".")
+                    os.write(watching.child.pipe.fileno(), f"{footer}\0".encode())
             facts += [(job.node, mark) for mark in watching.hear()]
             is_over = watching.is_over or now > (watching.deadline or now)
             if is_over or report:
@@ -140,4 +143,7 @@ def _serve(
     def report(item: Report) -> None:
         os.write(pipe.fileno(), json.dumps(item).encode() + b"\n")
 
-    Watcher(job.job_id, signals, job.options).run(pipe.fileno(), interval, report)
+    watcher = Watcher(job.job_id, signals, job.options)
+    watcher.run(pipe.fileno(), interval, report)
+    if footer := os.read(pipe.fileno(), _BYTES_A_HEARING).rstrip(b"\0"):
+        watcher.append_to_output(footer)

@@ -18,6 +18,7 @@ from slurm_hooks.words import (
     saves,
 )
 
+SPREAD_HEADER = ("by task", "least", "25%", "median", "75%", "most")
 _ATTEMPTS_SHOWN = 5
 _NOTES_SHOWN = 4
 _FAILED_SHOWN = 8
@@ -44,7 +45,8 @@ def _heading(view: View) -> Iterator[str]:
 def _attempts(view: View) -> Iterator[str]:
     attempts = view["attempts"]
     if view["array"]:
-        yield from _array(view["array"])
+        yield from (line for text in array_sentences(view["array"]) for line in wrapped(text))
+        yield from table(SPREAD_HEADER, spread_rows(view["array"]))
     elif attempts:
         header = ["#", "start", "ran", "state", "GPUs", "ready", "kept", "lost", "checkpoint"]
         rows = [
@@ -69,22 +71,33 @@ def _attempts(view: View) -> Iterator[str]:
         yield from wrapped(" ".join(phases(attempts[-1])))
 
 
-def _array(array: View) -> Iterator[str]:
+def array_sentences(array: View) -> list[str]:
     states = ", ".join(f"{count:,} {state}" for state, count in array["states"].items())
-    yield from wrapped(
-        f"{counted(array['tasks'], 'task')}: {states}; {array['measured_tasks']:,} measured."
-    )
+    said = [f"{counted(array['tasks'], 'task')}: {states}; {array['measured_tasks']:,} measured."]
+    if failed := array["failed"]:
+        listed = ", ".join(f"{task['job_id']} {task['state']}" for task in failed[:_FAILED_SHOWN])
+        more = len(failed) - _FAILED_SHOWN
+        said.append(f"Failed: {listed}" + (f", and {more:,} more." if more > 0 else "."))
+    return said
+
+
+def spread_rows(array: View) -> list[list[str]]:
     spreads = ("activity", "activity", percent), ("effective", "effective", percent)
-    rows = [
+    return [
         [label, *map(show, array[key].values())]
         for key, label, show in (*spreads, ("seconds", "run time", duration))
         if array[key]
     ]
-    yield from table(["by task", "least", "25%", "median", "75%", "most"], rows)
-    if failed := array["failed"]:
-        listed = ", ".join(f"{task['job_id']} {task['state']}" for task in failed[:_FAILED_SHOWN])
-        more = len(failed) - _FAILED_SHOWN
-        yield from wrapped(f"Failed: {listed}" + (f", and {more:,} more." if more > 0 else "."))
+
+
+def resources_sentence(view: View) -> str:
+    line = "; ".join(_resources(view))
+    return f"{line[0].upper()}{line[1:]}." if line else ""
+
+
+def advice_text(item: View) -> str:
+    saving = f"Saves up to {amount(item['saves_up_to_hours'])} GPU-hours."
+    return f"{item['text']} {item['change']} {saving}"
 
 
 def _gpus(view: View) -> Iterator[str]:
@@ -93,11 +106,10 @@ def _gpus(view: View) -> Iterator[str]:
         devices = timeline["devices"]
         which = attempt["job_id"] if view["shape"] == "het" else f"attempt {attempt['number']}"
         title = f"activity in {which}" if len(view["attempts"]) > 1 else "activity over the run"
-        if len(devices) < len(attempt["devices"]):
+        if timeline["are_outliers"]:
             title = f"outliers of {len(attempt['devices']):,} GPUs" + title.removeprefix("activity")
         yield from _devices(title, devices)
-    if view["attempts"] and (line := "; ".join(_resources(view))):
-        yield from wrapped(f"{line[0].upper()}{line[1:]}.")
+    yield from wrapped(resources_sentence(view))
 
 
 def _devices(title: str, devices: Sequence[View]) -> list[str]:
@@ -132,8 +144,7 @@ def _resources(view: View) -> Iterator[str]:
 
 def _advice(view: View) -> Iterator[str]:
     for number, item in enumerate(view["advice"], 1):
-        saving = f"Saves up to {amount(item['saves_up_to_hours'])} GPU-hours."
-        yield from wrapped(f"{item['text']} {item['change']} {saving}", f"{number}. ")
+        yield from wrapped(advice_text(item), f"{number}. ")
 
 
 def _notes(view: View) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from inspect import cleandoc
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import click
 
@@ -46,19 +46,27 @@ def man_pages(group: click.Group) -> dict[str, str]:
 
 
 def _pages(group: click.Group) -> Iterator[_Page]:
-    root = click.Context(group, info_name="gpueff")
-    commands = ((name, group.get_command(root, name)) for name in group.list_commands(root))
-    for context in (root, *(click.Context(c, root, name) for name, c in commands if c)):
+    for context in _contexts(click.Context(group, info_name="gpueff"), ["gpueff"]):
         command = context.command
         records = (parameter.get_help_record(context) for parameter in command.params)
-        name = " ".join(dict.fromkeys(("gpueff", context.info_name or "")))
         yield _Page(
-            name,
+            context.obj,
             command.get_short_help_str(120),
-            " ".join([name, *command.collect_usage_pieces(context)]),
+            " ".join([context.obj, *command.collect_usage_pieces(context)]),
             [" ".join(text.split()) for text in cleandoc(command.help or "").split("\n\n")],
             [record for record in records if record],
         )
+
+
+def _contexts(context: click.Context, words: list[str]) -> Iterator[click.Context]:
+    """A command and all under it, each with its full name as its object."""
+    context.obj = " ".join(words)
+    yield context
+    group = context.command
+    for name in group.list_commands(context) if isinstance(group, click.Group) else ():
+        command = cast(click.Group, group).get_command(context, name)
+        if command and not command.hidden:
+            yield from _contexts(click.Context(command, context, name), [*words, name])
 
 
 def _roff(text: str) -> str:

@@ -29,10 +29,10 @@ def styled(text: str, colour: str | None = None, bold: bool | None = None) -> st
     return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, bold=bold)
 
 
-def wrapped(text: str, first: str = "") -> list[str]:
+def wrapped(text: str, first: str = "", width: int = WIDTH) -> list[str]:
     return textwrap.wrap(
         plain(text),
-        WIDTH,
+        width,
         initial_indent=first,
         subsequent_indent=" " * len(first),
         break_on_hyphens=False,

@@ -11,7 +11,15 @@ from typing import TextIO
 from slurm_hooks.config import SlurmConfig
 from slurm_hooks.errors import GpueffError
 
-_RESHAPING = ("SACCT_", "SQUEUE_", "SINFO_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON")
+_RESHAPING = (
+    "SACCT_",
+    "SQUEUE_",
+    "SINFO_",
+    "SCONTROL_",
+    "SCANCEL_",
+    "SLURM_CLUSTERS",
+    "SLURM_JSON",
+)
 
 
 class SlurmError(GpueffError):

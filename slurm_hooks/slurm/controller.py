@@ -1,12 +1,19 @@
 """Asking the controller: its settings, its jobs and its nodes."""
 
 import re
+import time
 from collections import Counter
 from typing import NamedTuple
 
 from slurm_hooks.ledger.entries import DEFAULT_KILL_WAIT_SECONDS
 from slurm_hooks.slurm import values
 from slurm_hooks.slurm.commands import Slurm, SlurmError
+
+# A job that will be requeued is shown as pending or completing.
+_FINAL_STATES = frozenset(
+    {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"}
+    | {"DEADLINE", "OUT_OF_MEMORY"}
+)
 
 
 class Settings(NamedTuple):
@@ -25,6 +32,28 @@ class Queue(NamedTuple):
     jobs: dict[str, LiveJob]
     # Waiting GPU jobs by partition, reason and the GPUs that each asks for.
     waiting: Counter[tuple[str, str, int]]
+
+
+class QueuedJob(NamedTuple):
+    raw_id: str
+    # As sacct spells it, and that of its array or het job.
+    job_id: str
+    whole_id: str
+    user: str
+    state: str
+    partition: str
+    nodelist: str
+    gpus: int | None
+    start: int | None
+    end: int | None
+    suspended_seconds: int
+
+    @property
+    def is_component(self) -> bool:
+        return "+" in self.job_id
+
+    def has_ended(self, by: int) -> bool:
+        return self.state in _FINAL_STATES and (self.end or 0) <= by
 
 
 class Node(NamedTuple):
@@ -74,6 +103,24 @@ def queue(slurm: Slurm) -> Queue:
             # What follows the first word names nodes, or is an admin's free text.
             group = partition, re.split(r"[ ,]", reason)[0], asked.gpus
             found.waiting[group] += _task_count(tasks)
+    return found
+
+
+def jobs(slurm: Slurm, job_id: str | None = None) -> list[QueuedJob]:
+    """All that the controller remembers, or those under one id."""
+    ids = "JobID", "JobArrayID", "UserName", "State", "Partition", "NodeList"
+    fields = *ids, "tres-alloc", "StartTime", "EndTime", "TimeUsed"
+    chosen = [f"--jobs={job_id}"] if job_id else []
+    rows = _table(slurm, "squeue", fields, "--states=all", "--local", *chosen)
+    now, found = time.time(), []
+    for raw_id, shown_id, *names, tres, start, end, used in rows:
+        began, ran = values.count(start), values.duration(used)
+        paused = 0 if began is None else max(0, int(now - began - (ran or 0)))
+        whole_id = re.split(r"[_+]", shown_id)[0]
+        times = began, values.count(end), paused
+        found.append(
+            QueuedJob._make((raw_id, shown_id, whole_id, *names, values.tres(tres).gpus, *times))
+        )
     return found
 
 

@@ -35,6 +35,12 @@ def associations(slurm: Slurm, cluster: str) -> list[Association]:
     return [Association(*cells.values()) for _, cells in rows]
 
 
+def coordinators(slurm: Slurm) -> dict[str, list[str]]:
+    rows = _rows(slurm, "account", "Account,Coordinators", "WithCoord")
+    cells = (list(row.values()) for _, row in rows)
+    return {account: names.split(",") for account, names in cells if names}
+
+
 def events(slurm: Slurm, cluster: str, since: int | None, problems: Problems) -> Iterator[Record]:
     """Without `since`, all that Slurm still has."""
     span = "All_Time" if since is None else f"Start=uts{since}"

@@ -34,7 +34,7 @@ def reading(path: str) -> Iterator[Db]:
         raise NoDatabase(
             f"no database at {path}; run `gpueff reconcile` or `gpueff import`, or give --db"
         ) from None
-    with _explained(path), closing(_read_only(path)) as db:
+    with explained(path), closing(_read_only(path)) as db:
         db.execute("BEGIN")
         if _version(db, path) < VERSION:
             raise NoDatabase(f"{path} is empty or of an older format; run `gpueff reconcile`")
@@ -46,8 +46,8 @@ def writing(path: str) -> Iterator[Db]:
     """A connection for the one writer, made and migrated as needed."""
     os.makedirs(os.path.dirname(os.path.abspath(path)), mode=0o750, exist_ok=True)
     # The lock is on the file itself; flock and SQLite's own locks do not see each other.
-    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o640), "rb") as file, _explained(path):
-        _lock(file.fileno(), path)
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o640), "rb") as file, explained(path):
+        lock(file.fileno(), path)
         db = sqlite3.connect(path, isolation_level=None, timeout=_LOCK_WAIT_SECONDS)
         # A reader without write access needs the WAL files, which the last writable
         # connection to close would delete. So a read-only one outlives it.
@@ -126,7 +126,7 @@ def _version(db: Db, path: str) -> int:
     return version
 
 
-def _lock(descriptor: int, path: str) -> None:
+def lock(descriptor: int, path: str) -> None:
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while True:
         with suppress(BlockingIOError):
@@ -140,7 +140,7 @@ def _lock(descriptor: int, path: str) -> None:
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def explained(path: str) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from slurm_hooks.ledger.allocations import Allocation, Step
+from slurm_hooks.ledger.attempts import CLOCK_SKEW_SECONDS, Attempt
 from slurm_hooks.ledger.facts import (
     Correction,
     Facts,
@@ -139,6 +140,25 @@ def progress(db: Db, row: Allocation, start: int, end: int) -> list[Progress]:
     query = """SELECT * FROM progress WHERE raw_id = ? AND cluster = ? AND time BETWEEN ? AND ?
         ORDER BY time, done"""
     return [Progress(*found) for found in db.execute(query, (row.raw_id, row.cluster, start, end))]
+
+
+def mail_wish(db: Db, attempt: Attempt) -> str | None:
+    """The value of --gpueff-mail."""
+    query = """SELECT source FROM marks
+        WHERE raw_id = ? AND cluster = ? AND time BETWEEN ? AND ? AND mark = 'mail'"""
+    row = db.execute(query, _during(attempt)).fetchone()
+    return str(row[0]) if row else None
+
+
+def last_heard(db: Db, attempt: Attempt) -> int:
+    """Up to when every node that has reported on an attempt has done so."""
+    query = """SELECT min(last_seen) FROM holds
+        WHERE raw_id = ? AND cluster = ? AND "begin" BETWEEN ? AND ?"""
+    return int(db.execute(query, _during(attempt)).fetchone()[0] or attempt.end)
+
+
+def _during(attempt: Attempt) -> tuple[str, str, int, int]:
+    return attempt.row.raw_id, attempt.row.cluster, attempt.start - CLOCK_SKEW_SECONDS, attempt.end
 
 
 def clusters(db: Db) -> set[str]:

@@ -95,7 +95,8 @@ def load(db: Db, window: Window, clusters: Sequence[str]) -> Fleet:
     ahead = (*clusters, window.since, window.until + LEAD_SECONDS)
     # Without an inventory, any event of a node is the only record of its size.
     query = f"""SELECT cluster, node, gpus, max(start) FROM events
-        WHERE node != '' AND {among} AND cluster NOT IN (SELECT cluster FROM inventory) GROUP BY 2, 1"""
+        WHERE node != '' AND {among} AND cluster NOT IN (SELECT cluster FROM inventory)
+        GROUP BY 2, 1"""
     return Fleet(
         [
             Size(c, start, end, _counts(g))

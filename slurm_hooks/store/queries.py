@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from slurm_hooks import hostlist
 from slurm_hooks.ledger.entries import Entry
 from slurm_hooks.ledger.hours import Tally, Window, tally, total
+from slurm_hooks.ledger.load import FULL_MEMORY
 from slurm_hooks.store import gpu_groups
 from slurm_hooks.store.database import Db, chunks, slots
 from slurm_hooks.store.ledger import entries_where
@@ -26,6 +27,7 @@ GROUPS = {
     "job": "l.job",
     "attempt": "l.id",
     "estimated": "l.estimated",
+    "fills_memory": f"coalesce(l.memory_fill >= {FULL_MEMORY}, 0)",
 }
 _JOINED = "ledger l JOIN allocations a USING (id)"
 
@@ -60,6 +62,24 @@ def of_job(db: Db, job_id: str, with_tasks: bool = True) -> list[Entry]:
 def with_ids(db: Db, ids: Sequence[int]) -> Iterator[Entry]:
     for chunk in chunks(ids):
         yield from entries_where(db, f"l.id IN ({slots(chunk)})", chunk)
+
+
+def names_of(db: Db, ids: Sequence[int]) -> dict[int, tuple[Any, ...]]:
+    """Each attempt's job id, user, name and state."""
+    query = f"SELECT l.id, a.job_id, a.user, a.name, l.state FROM {_JOINED} WHERE l.id IN"
+    return {r[0]: r[1:] for c in chunks(ids) for r in db.execute(f"{query} ({slots(c)})", c)}
+
+
+def ended_since(db: Db, cluster: str, since: int) -> dict[str, int]:
+    """The last end of each job, array or het job in which an attempt has ended since then."""
+    query = f"""SELECT CAST(a.job_id AS INTEGER), max(l."end") FROM {_JOINED}
+        WHERE l."end" >= ? AND l.ended AND a.cluster = ? GROUP BY +CAST(a.job_id AS INTEGER)"""
+    return {str(job): end for job, end in db.execute(query, (since, cluster))}
+
+
+def running(db: Db, cluster: str, raw_id: str, start: int | None) -> Entry | None:
+    condition = "a.raw_id = ? AND a.cluster = ? AND l.start = ? AND l.state = 'RUNNING'"
+    return next(entries_where(db, condition, (raw_id, cluster, start)), None)
 
 
 def extent(db: Db) -> Window | None:

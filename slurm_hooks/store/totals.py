@@ -49,6 +49,13 @@ def totals_in(db: Db, window: Window, selection: Selection, set_aside: SetAside)
     return WindowTotals(by_model, {row[0] for row in rows}, capacity, clusters)
 
 
+def rows_in(db: Db, week: Window, set_aside: SetAside) -> list[tuple[Any, Any, Tally]]:
+    """Each account and user with its hours, once for each cluster and model."""
+    cached = week_cache.get(db, week, json.dumps(set_aside))
+    rows = cached["rows"] if cached else _rows(db, week, Selection())
+    return [(row[1], row[2], Tally._make(row[len(_KEYS) :])) for row in rows]
+
+
 def cache_weeks(db: Db, now: int, set_aside: SetAside) -> None:
     """Work out those of the last weeks that have changed. Their edges are in the local zone."""
     settings = json.dumps(set_aside)

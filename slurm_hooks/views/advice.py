@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from slurm_hooks.ledger.load import FULL_MEMORY
 from slurm_hooks.views.common import View
 from slurm_hooks.views.saving_advice import Finding, saving_findings
 from slurm_hooks.words import counted, duration, percent
 
 ADEQUATE_COVERAGE = 0.8
-# A job that needs this much of a GPU's memory needs the GPU, however little it computes.
-FULL_MEMORY = 0.8
 _LOW_ACTIVITY = 0.6
 _WORTH_SHARE, _WORTH_HOURS = 0.05, 0.1
 _MOST = 3

@@ -32,7 +32,6 @@ class Run(NamedTuple):
     corrections: Sequence[Correction] = ()
     progress: Sequence[Progress] = ()
     watch_problems: Sequence[str] = ()
-    mail: str | None = None
     rate: interruptions.Rate | None = None
     watched: Sequence[Watched] = ()
 
@@ -52,7 +51,6 @@ def runs_of(db: Db | None, entries: Sequence[Entry]) -> list[Run]:
         corrections = corrections_of(entry.attempt, own.corrections)
         start, end = entry.attempt.start - CLOCK_SKEW_SECONDS, entry.attempt.end
         watches = [w for w in own.watches if w.cluster == row.cluster and start <= w.begin <= end]
-        said = [m for m in own.marks if m.cluster == row.cluster and start <= m.time <= end]
         progress = stored_facts.progress(db, row, entry.attempt.start, end) if holds else ()
         like = row.partition, row.nodes, row.end // DAY
         if entry.phases.evidence.save_seconds and like not in rates:
@@ -65,7 +63,6 @@ def runs_of(db: Db | None, entries: Sequence[Entry]) -> list[Run]:
                 corrections,
                 progress,
                 [watch.problem for watch in watches if watch.problem],
-                next((mark.source for mark in said if mark.mark == "mail"), None),
                 rates.get(like),
                 gpu_groups.watched(db, [row.id])[row.id] if progress else (),
             )

@@ -9,6 +9,7 @@ from slurm_hooks.config import Config
 from slurm_hooks.ledger.allocations import RUNAWAY, Allocation
 from slurm_hooks.ledger.entries import Entry
 from slurm_hooks.ledger.hours import Tally, total
+from slurm_hooks.store import facts as stored_facts
 from slurm_hooks.store import interruptions
 from slurm_hooks.store.database import Db
 from slurm_hooks.views import gpus
@@ -71,7 +72,7 @@ def job_view(
         "same_failures": interruptions.same_failures(db, last.row)
         if db and shape != "array"
         else 0,
-        "mail": runs[-1].mail,
+        "mail": db and stored_facts.mail_wish(db, last),
     }
     view["verdict"] = verdict(view["hours"], view["factors"], POOL_UNITS[pool], running, estimated)
     view["advice"] = advise(attempts, view["hours"]["allocated"])
@@ -130,7 +131,8 @@ def _timelines(runs: Sequence[Run], detail: Detail) -> list[View]:
             for use in gpus.outliers(run.uses, detail.gpus)
         ]
         offsets = [edge - attempt.start for edge in edges]
-        timelines.append({"attempt_index": index, "edges_seconds": offsets, "devices": drawn})
+        timeline = {"attempt_index": index, "edges_seconds": offsets, "devices": drawn}
+        timelines.append(timeline | {"are_outliers": len(drawn) < len(run.uses)})
     return timelines
 
 

@@ -72,6 +72,11 @@ def in_sacct(config: Config, job_id: str, cluster: str | None, at: int | None) -
     return _choose(entries, at, stored=False) if entries else Found([], [], False, rows[-1])
 
 
+def whole_id(job_id: str) -> str:
+    """123 for 123_4 and 123+1."""
+    return job_id.replace("+", "_").partition("_")[0]
+
+
 def parent_of(job_id: str) -> str:
     """123_4 is under 123_, and 123+1 under 123+."""
     return job_id.rstrip("0123456789") or job_id

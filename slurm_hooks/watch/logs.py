@@ -51,6 +51,12 @@ class Logs:
                 self._logs[path] = _Log(status.st_ino, 0 if all_ours else status.st_size)
         return path in self._logs
 
+    def append(self, path: str, text: bytes) -> None:
+        flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        with suppress(OSError, KeyError), open(os.open(path, flags), "wb") as file:
+            if os.fstat(file.fileno()).st_ino == self._logs[path].inode:
+                file.write(text)
+
     def measure(self) -> int:
         """By how many bytes the logs have grown."""
         self._sizes = {}

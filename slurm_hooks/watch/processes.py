@@ -11,7 +11,7 @@ from typing import NamedTuple
 _MAX_FILES_A_PROCESS = 512
 # A new process may have yet to change its user or its program.
 _SETTLING_SECONDS = 12
-_STEP_DAEMON = re.compile(rb"slurmstepd: \[(\d+)")
+_STEP_DAEMON = re.compile(rb"slurmstepd: \[(\d+)(\.batch)?")
 
 
 class Flow(NamedTuple):
@@ -161,6 +161,13 @@ def open_files(pid: int) -> Iterator[OpenFile]:
             target = os.readlink(link)
             writable = target[0] == "/" and bool(os.lstat(link).st_mode & 0o200)
             yield OpenFile(pid, int(number), target, writable)
+
+
+def is_batch_script(process: Process) -> bool:
+    with suppress(OSError):
+        step = _STEP_DAEMON.match(read(f"/proc/{process.parent}/cmdline"))
+        return bool(step and step[2])
+    return False
 
 
 def reachable(pid: int, path: str) -> str:

@@ -14,7 +14,15 @@ from slurm_hooks.watch.checkpoints import Checkpoints
 from slurm_hooks.watch.deadline import TooSlow, at_most
 from slurm_hooks.watch.folders import Folders, is_skipped
 from slurm_hooks.watch.logs import Logs
-from slurm_hooks.watch.processes import Flow, Processes, Snapshot, open_files, reachable, read
+from slurm_hooks.watch.processes import (
+    Flow,
+    Processes,
+    Snapshot,
+    is_batch_script,
+    open_files,
+    reachable,
+    read,
+)
 from slurm_hooks.watch.signals import Signal
 
 # The watcher earns this share of a core, and can save up this many seconds of it.
@@ -58,6 +66,7 @@ class Watcher:
         self._listed: dict[int, int] = {}
         self._introduced: dict[int, str] = {}
         self._created: set[str] = set()
+        self._output: str | None = None
         self._uses_rdma = self._has_started = False
 
     def run(self, stop: int, interval: int, report: Callable[[Report], None]) -> None:
@@ -82,6 +91,11 @@ class Watcher:
                 due += min(max(0, -reserve) / CPU_SHARE, 11 * interval)
             awaited = [stop, *([self._folders.inotify.fileno()] if reserve > 0 else [])]
             stopping = stop in select.select(awaited, [], [], max(0, due - now))[0]
+
+    def append_to_output(self, text: bytes) -> None:
+        """To the batch script's own output, so only on the node that ran it."""
+        if self._output:
+            self._logs.append(self._output, text)
 
     def _wake(self, is_look: bool) -> Iterator[Report]:
         since, noticed = self._quiet, time.time()
@@ -190,6 +204,12 @@ class Watcher:
                 path = reachable(pid, file.target)
                 if self._logs.adopt(file, path, path in self._created, so_far):
                     self._checkpoints.forget(path)
+                    if (
+                        file.number == 1
+                        and not self._output
+                        and is_batch_script(self._processes.job[pid])
+                    ):
+                        self._output = path
                 else:
                     self._checkpoints.witness(path, pid, since)
                 self._folders.watch(os.path.dirname(path))

@@ -24,7 +24,11 @@ def first_screen(view: View) -> str:
         ],
         [f"{label:<13}{value:>14} {meaning}" for label, value, meaning in summary.cards(view)],
         _waterfall(view),
-        [line for n, text in enumerate(_actions(view), 1) for line in wrapped(text, f"{n}. ")],
+        [
+            line
+            for n, text in enumerate(action_sentences(view), 1)
+            for line in wrapped(text, f"{n}. ")
+        ],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -51,7 +55,7 @@ def as_markdown(view: View) -> str:
             f"- {label}: {_inert(value)} {meaning}" for label, value, meaning in summary.cards(view)
         ),
         _markdown_table(Table("", ["", "GPU-hours", "share"], steps)) if steps else "",
-        "\n".join(f"{n}. {_inert(text)}" for n, text in enumerate(_actions(view), 1)),
+        "\n".join(f"{n}. {_inert(text)}" for n, text in enumerate(action_sentences(view), 1)),
     ]
     for title, tables in sections(view).items():
         blocks.append(f"## {title}")
@@ -62,7 +66,7 @@ def as_markdown(view: View) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def _actions(view: View) -> Iterator[str]:
+def action_sentences(view: View) -> Iterator[str]:
     for action in view["actions"]:
         headroom = f"up to {amount(action['headroom_hours'])} GPU-hours of headroom"
         yield f"{action['title']}: {headroom}. {action['evidence']} {action['change']}"

@@ -1,0 +1,1 @@
+"""Mail to users, and the idle guard that depends on it."""
