@@ -13,7 +13,7 @@ from slurm_hooks.reconcile.hardware import record_snapshot
 from slurm_hooks.slurm.controller import Node, Queue
 from slurm_hooks.store import database, facts, ledger, totals
 
-CLUSTER = "large"
+CLUSTER = "simulated"
 NODES = 2048
 
 
@@ -58,7 +58,7 @@ def _facts(rng, week, names):
             start = week.since - rng.randrange(86400)
             while start < week.until:
                 job += 1
-                end = start + min(5 * 86400, int(rng.lognormvariate(9.6, 1.2)) + 60)
+                end = start + min(5 * 86400, int(rng.lognormvariate(10, 1.2)) + 60)
                 yield from _job(rng, str(job), node, range(first, first + size), start, end)
                 start = end + rng.randrange(3600)
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks import large_week, simulated
 from tests.cluster.lab import running
+from tests.mail.server import smtp_server
 from tests.support import GPUEFF, ROOT
 
 PEERS = ("reportseff==2.10.3",)
@@ -87,7 +88,7 @@ def queries(folder, attempts):
 
     with running(nodes=1) as lab:
         gpueff = [GPUEFF, "--config", lab.gpueff.config]
-        seconds, peak = imported(gpueff, simulated.sacct_lines(attempts, now), folder)
+        seconds, peak = imported(gpueff, simulated.sacct_lines(attempts, now - 14 * 86400), folder)
         yield row(f"import {attempts:,} jobs ({peak:.0f} MB of memory)", seconds)
         job = lab.submit("load 90; sleep 20", "--gres=gpu:4")
         lab.settle()
@@ -108,19 +109,47 @@ def queries(folder, attempts):
         theirs, *ours = medians(lab.work, commands, "--warmup=3", "--runs=40", lab=lab)
         for work, seconds in zip(summaries, ours, strict=True):
             yield row(f"{work}, {attempts:,} attempts stored", seconds, "reportseff", theirs)
-        for words in (["jobs"], ["jobs", "--running"], ["reconcile"]):
-            (seconds,) = medians(folder, [[*gpueff, *words]], "--runs=3")
-            yield row(f"`{' '.join(words)}`, {attempts:,} attempts stored", seconds)
-        week = large_week.add(lab.gpueff.db, now)
-        report = [*gpueff, "report", "--period=week", "-S", week.since, "-M", large_week.CLUSTER]
-        formats = ("html", "text", "json")
-        times = medians(folder, [[*report, "--format", name] for name in formats], "--runs=5")
-        for name, seconds in zip(formats, times, strict=True):
-            yield row(
-                f"`report --format {name}` of a measured week of 16,384 GPUs, with those", seconds
-            )
+        (seconds,) = medians(folder, [[*gpueff, "reconcile"]], "--runs=3")
+        yield row(f"`reconcile` of the test cluster, {attempts:,} attempts stored", seconds)
+        yield from reports(folder, lab.gpueff, now)
     (seconds,) = medians(folder, [[GPUEFF, "demo", "-o", folder / "demo"]], "--runs=2")
     yield row("`demo`", seconds)
+
+
+def reports(folder, admin, now):
+    week = large_week.add(admin.db, now)
+    gpueff = [GPUEFF, "--config", admin.config]
+    view = admin.json("report")
+    assert view["factors"]["coverage"] > 0.99
+    yield (
+        f"| *Below, the last week also has 16,384 GPUs and {view['attempts']:,} measured "
+        "attempts.* | | | |"
+    )
+    shifted = "-S", week.since - 3600, "-E", week.until - 3600
+    commands = {
+        **{
+            f"`report --format {name}`": ["report", "--format", name]
+            for name in ("html", "text", "json")
+        },
+        "`report --format html` of a window that is not cached": [
+            "report",
+            "--format=html",
+            *shifted,
+        ],
+        "`report --user`": ["report", "--user=user1"],
+        "`jobs`": ["jobs", "-S", week.since],
+        "`jobs --by user`": ["jobs", "-S", week.since, "--by=user"],
+    }
+    times = medians(folder, [[*gpueff, *words] for words in commands.values()], "--runs=5")
+    yield from map(row, commands, times)
+    with smtp_server() as server:
+        settings = folder / "mail.toml"
+        settings.write_text(f"{admin.config.read_text()}{server.settings}digests = true\n")
+        began = time.monotonic()
+        subprocess.run(
+            [GPUEFF, "--config", settings, "mail", "send", "--week", str(week.since)], check=True
+        )
+        yield row(f"build and deliver {len(server.mails):,} digests", time.monotonic() - began)
 
 
 def main():

@@ -23,18 +23,19 @@ def sacct_lines(jobs, now, span=YEAR, steps=()):
         submit = start - rng.randrange(9000)
         times = f"{rng.choice(_STATES)}|{submit}|{submit}|{start}|{start + seconds}|{elapsed}"
         place = f"0:0|gpu{rng.randrange(2048):04}|cpu={8 * gpus},gres/gpu={gpus},mem=64G,node=1"
-        owner = f"user{user}|users|account{user % 60}|gpu|normal"
-        yield f"{job}|{job}|lab|{owner}|{times}|1-00:00:00|{elapsed}|||{place}|run{number % 97}\n"
+        owner = f"simulated|user{user}|users|account{user % 60}|gpu|normal"
+        yield f"{job}|{job}|{owner}|{times}|1-00:00:00|{elapsed}|||{place}|run{number % 97}\n"
+        usage = f"{elapsed}|9000K|1|{place}"
         for step in steps:
-            yield f"{job}.{step}|{job}.{step}|lab||||||{times}||{elapsed}|9000K|1|{place}|{step}\n"
+            yield f"{job}.{step}|{job}.{step}|simulated||||||{times}||{usage}|{step}\n"
 
 
 def long_job(job, now, gpus, hours):
     """A sacct file and a readings file for one job with a reading a minute."""
     rng = random.Random(job)
-    start = now - 86400 - hours * 3600
+    start = now - 20 * 86400
     rows = "JobID|Cluster|User|State|Start|End|AllocTRES\n"
-    rows += f"{job}|lab|user1|FAILED|{start}|{start + hours * 3600}|gres/gpu={gpus}\n"
+    rows += f"{job}|simulated|user1|FAILED|{start}|{start + hours * 3600}|gres/gpu={gpus}\n"
     readings = "time,seconds,job_id,node,gpu,gpu_util\n" + "".join(
         f"{start + 60 * minute},60,{job},gpu{gpu // 8},{gpu % 8},{rng.randrange(60, 100)}\n"
         for gpu in range(gpus)

@@ -11,6 +11,7 @@ from slurm_hooks.ledger.kinds import KINDS
 from slurm_hooks.render.jobs_table import jobs_csv, jobs_text
 from slurm_hooks.slurm import values
 from slurm_hooks.store import database, queries
+from slurm_hooks.store.window import Selection
 from slurm_hooks.times import zone_named
 from slurm_hooks.views import windows
 from slurm_hooks.views.jobs import GROUPS, Listing, jobs_view
@@ -81,14 +82,14 @@ def command(**given: Any) -> None:
     shared.emit(_RENDERERS[output_format](view), given["output"])
 
 
-def _selection(given: dict[str, Any]) -> queries.Selection:
+def _selection(given: dict[str, Any]) -> Selection:
     try:
         states = [RUNAWAY if s.upper() == RUNAWAY else values.state(s) for s in given["state"]]
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--state") from error
     if states and given["running"]:
         raise click.UsageError("give --running or --state, not both")
-    return queries.Selection(
+    return Selection(
         **{key: given[key] for key in ("cluster", "user", "account", "partition", "gpu_model")},
         state=["RUNNING"] if given["running"] else states,
         kind=given["kind"],

@@ -45,7 +45,7 @@ def preview(
     config, now = shared.settings(), int(time.time())
     with database.reading(config.database) as db:
         window = _week(week, now) or periods.last_full(
-            min(now, queries.last_end(db) + 7 * 86400), "week", None
+            min(now, queries.last_end(db) - 1 + 7 * 86400), "week", None
         )
         letter = previews.preview(db, config, kind, name, window, now)
     output_format = shared.chosen_format(output_format, output, "text", "html", "eml")

@@ -35,6 +35,8 @@ def reading(path: str) -> Iterator[Db]:
             f"no database at {path}; run `gpueff reconcile` or `gpueff import`, or give --db"
         ) from None
     with explained(path), closing(_read_only(path)) as db:
+        # A report reads the same pages several times.
+        db.execute(f"PRAGMA mmap_size = {2**31}")
         db.execute("BEGIN")
         if _version(db, path) < VERSION:
             raise NoDatabase(f"{path} is empty or of an older format; run `gpueff reconcile`")

@@ -164,13 +164,12 @@ class Outbox:
         return self.db.execute("SELECT * FROM audit ORDER BY rowid").fetchall()
 
     def prune(self) -> None:
-        """Unsent mail and the audit log are kept."""
+        """Unsent mail, the advice given and the audit log are kept."""
         old = (self.now - _KEPT_SECONDS,)
         with self.db:
             self.db.execute("DELETE FROM outbox WHERE sent < ?", old)
             self.db.execute("DELETE FROM done WHERE time < ?", old)
             self.db.execute("DELETE FROM warnings WHERE time < ?", old)
-            self.db.execute("DELETE FROM advised WHERE week < ?", old)
 
     def _one(self, query: str, *values: object) -> Any:
         row = self.db.execute(query, values).fetchone()

@@ -151,8 +151,8 @@ CREATE TABLE interruptions (
     preemptions INTEGER NOT NULL, PRIMARY KEY (day, cluster, "partition")
 ) WITHOUT ROWID;
 CREATE TABLE week_cache (
-    since INTEGER NOT NULL, until INTEGER NOT NULL, settings TEXT NOT NULL, content BLOB NOT NULL,
-    PRIMARY KEY (since, until)
+    since INTEGER NOT NULL, until INTEGER NOT NULL, settings TEXT NOT NULL, rows BLOB NOT NULL,
+    detail BLOB NOT NULL, capacity BLOB NOT NULL, PRIMARY KEY (since, until)
 );
 CREATE TABLE ledger_rules (rules TEXT NOT NULL)
 """

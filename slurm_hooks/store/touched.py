@@ -35,7 +35,8 @@ class Touched:
         for week in self._overlapping(min(start, attempt.start), max(end, attempt.end)):
             part = tally(attempt, entry.phases, watched_of(attempt, gpus), week)
             keys = row.cluster, row.account, row.user, row.gpu_model, row.nodelist, attempt.pool
-            parts[str(week)] = checksum = zlib.crc32(ascii((part, keys)).encode())
+            labels = attempt.state, entry.phases.kind, entry.estimated
+            parts[str(week)] = checksum = zlib.crc32(ascii((part, keys, labels)).encode())
             if old.get(str(week)) != checksum:
                 self._drop(week)
         return json.dumps(parts) if parts and not attempt.ended else None

@@ -6,14 +6,14 @@ one works it out from the ledger.
 
 import json
 import zlib
-from typing import Any
+from typing import Any, Literal
 
 from slurm_hooks.ledger.hours import Window
 from slurm_hooks.store.database import Db
 
 
-def get(db: Db, week: Window, settings: str) -> Any:
-    query = "SELECT content FROM week_cache WHERE since = ? AND until = ? AND settings = ?"
+def get(db: Db, week: Window, settings: str, part: Literal["rows", "detail", "capacity"]) -> Any:
+    query = f"SELECT {part} FROM week_cache WHERE since = ? AND until = ? AND settings = ?"
     row = db.execute(query, (*week, settings)).fetchone()
     return row and json.loads(zlib.decompress(row[0]))
 
@@ -23,9 +23,9 @@ def has(db: Db, week: Window, settings: str) -> bool:
     return db.execute(query, (*week, settings)).fetchone() is not None
 
 
-def put(db: Db, week: Window, settings: str, content: object) -> None:
-    packed = zlib.compress(json.dumps(content).encode(), 1)
-    db.execute("INSERT OR REPLACE INTO week_cache VALUES (?,?,?,?)", (*week, settings, packed))
+def put(db: Db, week: Window, settings: str, *parts: object) -> None:
+    packed = (zlib.compress(json.dumps(part).encode(), 1) for part in parts)
+    db.execute("INSERT OR REPLACE INTO week_cache VALUES (?,?,?,?,?,?)", (*week, settings, *packed))
 
 
 def weeks(db: Db) -> list[Window]:

@@ -10,6 +10,7 @@ from slurm_hooks.ledger.factors import factors, ratio
 from slurm_hooks.ledger.hours import MICROS_PER_HOUR, Tally, Window, total
 from slurm_hooks.store import fleet, queries, totals
 from slurm_hooks.store.database import Db
+from slurm_hooks.store.window import Selection, WindowQuery
 from slurm_hooks.views.advice import ADEQUATE_COVERAGE
 from slurm_hooks.views.common import View, figures, iso, shares
 from slurm_hooks.views.report.people import lineage
@@ -138,7 +139,7 @@ class Digests:
         }
 
     def _parts(self, week: Window) -> list[_Part]:
-        query = queries.WindowQuery(self._db, week, queries.Selection(pool=["gpu"]))
+        query = WindowQuery(self._db, week, Selection(pool=["gpu"]))
         return [
             _Part._make((*key, sums))
             for key, sums in query.sums(*_Part._fields[:-1]).items()

@@ -11,6 +11,7 @@ from slurm_hooks.ledger.factors import factors, ratio
 from slurm_hooks.ledger.hours import MICROS_PER_HOUR, Tally, Window, hours, tally, total
 from slurm_hooks.store import gpu_groups, queries
 from slurm_hooks.store.database import Db, chunks
+from slurm_hooks.store.window import Selection, WindowQuery
 from slurm_hooks.views.common import View, iso
 
 GROUPS = ("user", "account", "partition", "qos", "name", "cluster", "gpu_model", "state", "kind")
@@ -47,9 +48,9 @@ class _Row(NamedTuple):
 
 
 def jobs_view(
-    db: Db, window: Window, selection: queries.Selection, listing: Listing, zone: tzinfo | None
+    db: Db, window: Window, selection: Selection, listing: Listing, zone: tzinfo | None
 ) -> View:
-    rows = _rows(queries.WindowQuery(db, window, selection), listing)
+    rows = _rows(WindowQuery(db, window, selection), listing)
     everything = total(row.sums for row in rows)
     columns = _columns(listing, everything)
     sort = listing.sort or ("idle_gpus_now" if listing.running else "not_kept")
@@ -81,7 +82,7 @@ def jobs_view(
     }
 
 
-def _rows(query: queries.WindowQuery, listing: Listing) -> list[_Row]:
+def _rows(query: WindowQuery, listing: Listing) -> list[_Row]:
     filtered = listing.min_effective is not None or listing.max_effective is not None
     if listing.by and not filtered and not listing.running:
         return [

@@ -23,7 +23,7 @@ def test_the_command_reference_is_current():
 
 
 def test_every_setting_is_documented():
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "mail"))
     defaults = config.Config()
     tables = [defaults, *(value for value in defaults if hasattr(value, "_fields"))]
     keys = [key for table in tables for key in table._fields]

@@ -68,7 +68,6 @@ TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/linux
 JobAcctGatherFrequency=1
 MpiDefault=none
-MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=100
@@ -85,6 +84,7 @@ NodeName=n[1-$NODES] NodeHostname=lab NodeAddr=127.0.0.1 Port=[17001-$((17000 + 
 PartitionName=gpu Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 END
     cat "$dir/extra.conf" >>"$SLURM_CONF"
+    grep -q ^MailProg "$SLURM_CONF" || echo MailProg=/bin/true >>"$SLURM_CONF"
     echo "Name=gpu Type=a100 File=$dir/dev/nvidia[0-3]" >"$dir/etc/gres.conf"
     for n in $(seq "$NODES"); do mkdir -p "$dir/nodes/n$n/slurmd"; done
     echo "${SLURM_ROOT:-}" >"$dir/root"
@@ -92,7 +92,7 @@ END
     plugin=disabled
     ! compgen -G "${SLURM_ROOT:-}/usr/lib/*/slurm-wlm/select_cons_res.so" >/dev/null || plugin=cgroup/v1
     echo "CgroupPlugin=$plugin" >"$dir/etc/cgroup.conf"
-    for name in sacct sacctmgr scontrol sdiag sinfo squeue; do
+    for name in sacct sacctmgr scancel scontrol sdiag sinfo squeue; do
         printf '#!/bin/sh\nexec %s exec %s %s "$@"\n' "$self" "$dir" $name >"$dir/bin/$name"
         chmod +x "$dir/bin/$name"
     done

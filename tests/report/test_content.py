@@ -1,4 +1,3 @@
-import json
 import sqlite3
 from contextlib import closing
 
@@ -185,11 +184,11 @@ def test_cached_weeks_never_differ_from_the_ledger(gpueff, late):
     gpueff.load(sacct(job(1, "RUNNING", MONDAY - 2 * WEEK, WEEK + 1)))
     before = gpueff.json(*THIS_WEEK)["trend"]
     gpueff.load(late)
-    cached = gpueff.json(*THIS_WEEK)["trend"]
+    cached = gpueff.json(*THIS_WEEK)
     with closing(sqlite3.connect(gpueff.db)) as db, db:
         assert db.execute("DELETE FROM week_cache").rowcount
-    assert json.dumps(cached) == json.dumps(gpueff.json(*THIS_WEEK)["trend"])
-    assert cached[:-1] != before[:-1]
+    assert cached == gpueff.json(*THIS_WEEK)
+    assert cached["trend"][:-1] != before[:-1]
 
 
 @pytest.mark.parametrize(

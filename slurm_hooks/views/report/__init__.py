@@ -7,9 +7,9 @@ from slurm_hooks import periods
 from slurm_hooks.config import Config
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.ledger.hours import MICROS_PER_HOUR, Window, total
-from slurm_hooks.store import clusters, fleet, queries
-from slurm_hooks.store.capacity import capacity_in
+from slurm_hooks.store import clusters, fleet, queries, totals
 from slurm_hooks.store.database import Db
+from slurm_hooks.store.window import Selection, WindowQuery
 from slurm_hooks.views.common import View, figures, iso, shares
 from slurm_hooks.views.report import wording
 from slurm_hooks.views.report.actions import actions_view
@@ -23,7 +23,7 @@ from slurm_hooks.views.report.money import money_view
 from slurm_hooks.views.report.outcomes import outcomes_view
 from slurm_hooks.views.report.people import account_tree, lineage
 from slurm_hooks.views.report.pools import pools_view
-from slurm_hooks.views.report.scope import Key, Names, Request, Scope
+from slurm_hooks.views.report.scope import Names, Request, Scope
 from slurm_hooks.words import amount, counted
 
 __all__ = ["Request", "report_view"]
@@ -35,11 +35,9 @@ def report_view(db: Db, config: Config, request: Request, stated: Sequence[View]
     accounts = [
         a for a in {*parents, request.account or ""} if request.account in lineage(a, parents)
     ]
-    selection = queries.Selection(
-        request.clusters, [request.user] if request.user else (), accounts
-    )
-    query = queries.WindowQuery(db, window, selection)
-    every_pool = {Key._make(key): part for key, part in query.sums(*Key._fields).items()}
+    selection = Selection(request.clusters, [request.user] if request.user else (), accounts)
+    query = WindowQuery(db, window, selection)
+    every_pool, losses = totals.detail_in(db, query, selection, config.set_aside)
     whole = {key: part for key, part in every_pool.items() if key.pool == "gpu"}
     # Hours that are still to come, or that the reconciler has yet to see, were not there to use.
     present = max(clusters.last_reconciled(db) or request.now, queries.last_end(db))
@@ -76,7 +74,7 @@ def report_view(db: Db, config: Config, request: Request, stated: Sequence[View]
         "capacity": capacity_view(scope, base, spans.held),
         "demand": demand_view(scope, spans),
         "execution": execution_view(scope, spans, loads),
-        **outcomes_view(scope),
+        **outcomes_view(scope, losses),
         "money": money_view(scope, loads),
         "revisions": revisions(scope, stated),
     }
@@ -92,7 +90,7 @@ def _base(scope: Scope) -> Base:
     request, allocated = scope.request, total(scope.sums.values()).allocated
     capacity, known = None, set[str]()
     if scope.is_whole_centre and not request.fleet_gpus:
-        capacity, known = capacity_in(
+        capacity, known = totals.capacity_of(
             scope.db, scope.elapsed, request.clusters, scope.config.set_aside
         )
     base = base_of(

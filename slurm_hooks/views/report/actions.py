@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from slurm_hooks.ledger.capacity import BEFORE_MAINTENANCE
 from slurm_hooks.ledger.fleet import DOWN, DRAINED
 from slurm_hooks.ledger.hours import Tally
+from slurm_hooks.store.totals import Key
 from slurm_hooks.views.common import View
 from slurm_hooks.views.report.execution import by_user, idle_in_sessions
 from slurm_hooks.views.report.outcomes import cause_of
-from slurm_hooks.views.report.scope import UNKNOWN, Key, Scope
+from slurm_hooks.views.report.scope import UNKNOWN, Scope
 from slurm_hooks.words import amount, counted, percent
 
 _MOST = 5

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from slurm_hooks.ledger.factors import ratio
 from slurm_hooks.ledger.hours import MICROS_PER_HOUR, Tally, total
+from slurm_hooks.store.totals import Key
 from slurm_hooks.views.common import View
 from slurm_hooks.views.report.attempts import Spans
-from slurm_hooks.views.report.scope import TOP, Key, Scope, percentiles
+from slurm_hooks.views.report.scope import TOP, Scope, percentiles
 
 
 def execution_view(scope: Scope, spans: Spans, loads: list[tuple[float, ...]]) -> View:

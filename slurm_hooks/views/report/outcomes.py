@@ -1,15 +1,17 @@
 """How attempts ended, and what that cost."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from slurm_hooks import hostlist
 from slurm_hooks.ledger.fleet import DOWN
-from slurm_hooks.ledger.hours import MICROS_PER_HOUR, Window, hours
+from slurm_hooks.ledger.hours import MICROS_PER_HOUR, Tally, Window, hours
 from slurm_hooks.store import facts, fleet, gpu_groups, queries
+from slurm_hooks.store.totals import Key
 from slurm_hooks.views.common import View, figures
 from slurm_hooks.views.progress import progress_view
 from slurm_hooks.views.report.execution import job_row
-from slurm_hooks.views.report.scope import TOP, Key, Scope
+from slurm_hooks.views.report.scope import TOP, Scope
 
 CAUSES = {
     "COMPLETED": "completed",
@@ -34,11 +36,11 @@ def cause_of(key: Key) -> str:
     return CAUSES.get(key.state, "still running")
 
 
-def outcomes_view(scope: Scope) -> View:
+def outcomes_view(scope: Scope, losses: Mapping[int, Tally]) -> View:
     causes = scope.by(cause_of)
     return {
         "by_cause": {cause: {"attempts": p.attempts, **figures(p)} for cause, p in causes.items()},
-        "largest_losses": _largest_losses(scope),
+        "largest_losses": _largest_losses(scope, losses),
         "failing_nodes": _failing_nodes(scope),
         "repeated_failures": [
             {
@@ -55,8 +57,7 @@ def outcomes_view(scope: Scope) -> View:
     }
 
 
-def _largest_losses(scope: Scope) -> list[View]:
-    tallies = scope.query.largest_losses(TOP)
+def _largest_losses(scope: Scope, tallies: Mapping[int, Tally]) -> list[View]:
     ranked = sorted(
         queries.with_ids(scope.db, list(tallies)),
         key=lambda e: (-tallies[e.attempt.row.id].lost_held, e.attempt.start, e.attempt.row.raw_id),

@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 from slurm_hooks.config import Config
 from slurm_hooks.ledger.hours import Tally, Window, total
 from slurm_hooks.store.database import Db
-from slurm_hooks.store.queries import Selection, WindowQuery
+from slurm_hooks.store.totals import Key
+from slurm_hooks.store.window import Selection, WindowQuery
 from slurm_hooks.views.common import View
 
 UNKNOWN = "(unknown)"
@@ -26,19 +27,6 @@ class Request(NamedTuple):
     base: str = "schedulable"
     fleet_gpus: int | None = None
     anonymize: bool = False
-
-
-class Key(NamedTuple):
-    """What the window's hours are summed by."""
-
-    pool: str
-    estimated: bool
-    state: str
-    user: str | None
-    account: str | None
-    kind: str
-    cluster: str
-    gpu_model: str | None
 
 
 class Names:
