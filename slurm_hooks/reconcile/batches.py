@@ -37,7 +37,8 @@ def _waiting(root: Path, problems: Problems) -> Iterator[Path]:
         problems.note(f"there is no spool at {root}, so nothing was read from the nodes")
         return
     for folder in folders:
-        if folder.name != _DAMAGED and folder.is_dir():
+        # Others may write the folders whose names start with a dot.
+        if not folder.name.startswith(".") and folder.is_dir():
             try:
                 yield from sorted(p for p in folder.iterdir() if p.name.endswith(spool.SUFFIX))
             except OSError as error:

@@ -54,6 +54,11 @@ def test_a_damaged_batch_is_set_aside_whole(gpueff, folder, content):
     assert minutes(gpueff.json("1"), "kept") == (30,)
 
 
+def test_a_batch_in_a_folder_that_users_can_write_is_not_read(gpueff, folder):
+    folder.rename(gpueff.spool / ".opt-out")
+    assert "Read 0 batches" in reconcile(gpueff)
+
+
 def test_a_newer_format_waits_untouched(gpueff, folder):
     (folder / "1.json.gz").write_bytes(gzip.compress(b'{"format": 99}'))
     assert "newer gpueff" in reconcile(gpueff)
