@@ -1,11 +1,13 @@
 """Issued reports, kept beside the database with the hours that each of them stated."""
 
 import json
+import time
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from slurm_hooks.config import Config
-from slurm_hooks.ledger.hours import Window
 from slurm_hooks.views.common import View
 from slurm_hooks.views.report import Request
 
@@ -30,14 +32,14 @@ def stated(config: Config, request: Request) -> list[View]:
     return [latest[window] for window in earlier[-_RECHECKED:]]
 
 
-def issue(config: Config, request: Request, view: View, text: str, suffix: str) -> Path:
-    window: Window = request.window
-    said = [{"window": list(window), "hours": view["hours"]}]
+def issue(config: Config, clusters: Sequence[str], view: View, text: str, suffix: str) -> Path:
+    window = [int(datetime.fromisoformat(view[end]).timestamp()) for end in ("since", "until")]
+    said = [{"window": window, "hours": view["hours"]}]
     said += [{key: revision[key] for key in ("window", "hours")} for revision in view["revisions"]]
-    name = f"{request.now}-{view['since'][:10]}-{view['until'][:10]}"
+    name = f"{time.time_ns()}-{view['since'][:10]}-{view['until'][:10]}"
     folder(config).mkdir(mode=0o750, parents=True, exist_ok=True)
     path = folder(config) / f"{name}.{suffix}"
     path.write_text(text, encoding="utf-8")
-    record = {"clusters": sorted(request.clusters), "stated": said}
+    record = {"clusters": sorted(clusters), "stated": said}
     (folder(config) / f"{name}{_STATED}").write_text(json.dumps(record))
     return path

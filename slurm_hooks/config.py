@@ -38,6 +38,14 @@ class ReportConfig(NamedTuple):
     archive: str = ""
 
 
+class ServeConfig(NamedTuple):
+    url: str = ""
+    listen: str = "127.0.0.1:6830"
+    user: str = "gpueff"
+    munge_socket: str = ""
+    requests_a_minute: int = 60
+
+
 class Config(NamedTuple):
     database: str = ""
     spool: str = "/var/spool/gpueff"
@@ -47,6 +55,8 @@ class Config(NamedTuple):
     kinds: tuple[KindRule, ...] = ()
     signals: tuple[Signal, ...] = ()
     report: ReportConfig = ReportConfig()
+    timeline_days: int = 90
+    serve: ServeConfig = ServeConfig()
     mail: MailConfig = MailConfig()
     guard: GuardConfig = GuardConfig()
     set_aside: SetAside = SetAside()
@@ -85,7 +95,7 @@ def _parse(document: dict[str, Any]) -> Config:
         "kinds": _rules(document, "kinds", KindRule("")),
         "signals": _rules(document, "signals", Signal("")),
     }
-    for key in ("sampler", "slurm", "report", "set_aside", "mail", "guard"):
+    for key in ("sampler", "slurm", "report", "set_aside", "serve", "mail", "guard"):
         defaults = getattr(blank, key)
         parts[key] = defaults._replace(**_checked(document.pop(key, {}), defaults, f"{key}."))
     for key in ("peak_tflops", "rates", "weights"):

@@ -22,6 +22,9 @@ _COMMANDS = {
     "reconcile": "reconcile",
     "correct": "correct",
     "mail": "mail",
+    "serve": "serve",
+    "doctor": "doctor",
+    "backup": "backup",
     "mark": "mark",
     "sampler": "sampler",
     "install-files": "install_files",
@@ -44,7 +47,9 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        return super().resolve_command(ctx, ["job", *args] if args[0][:1].isdigit() else args)
+        words = ["job", *args] if args[0][:1].isdigit() else args
+        ctx.meta["words"] = list(words)
+        return super().resolve_command(ctx, words)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

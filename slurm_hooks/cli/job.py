@@ -1,13 +1,17 @@
 import time
-from contextlib import ExitStack, suppress
+from typing import Any
 
 import click
 
 from slurm_hooks.cli import shared, when
+from slurm_hooks.config import Config
 from slurm_hooks.render.job_text import job_text
 from slurm_hooks.store import database
+from slurm_hooks.store.database import Db
 from slurm_hooks.times import zone_named
+from slurm_hooks.viewer import Viewer
 from slurm_hooks.views import lookup
+from slurm_hooks.views.common import View
 from slurm_hooks.views.job import Detail, job_view
 
 _DETAIL = {
@@ -25,31 +29,22 @@ _DETAIL = {
 @click.option("-M", "--cluster", metavar="NAME", help="The cluster, where several have this id.")
 @click.option("--at", metavar="TIME", help="For a reused id, the job nearest this time.")
 @shared.zone_option
-def command(
-    job_id: str,
-    output_format: str | None,
-    output: str | None,
-    explain: bool,
-    cluster: str | None,
-    at: str | None,
-    tz: str | None,
-) -> None:
+def command(**given: Any) -> None:
     """Show where one job's GPU-hours went, and what to change.
 
     JOBID is a job, a whole array or het job, or one task or component (123_4, 123+1). A reused id
     means the newest job. For a job that the database lacks, sacct is asked.
     """
     config = shared.settings()
-    zone = zone_named(tz)
-    moment = when.instant(at, int(time.time()), zone)
-    output_format = shared.chosen_format(output_format, output, *_DETAIL)
-    with ExitStack() as stack:
-        db = found = None
-        with suppress(database.NoDatabase):
-            db = stack.enter_context(database.reading(config.database))
-            found = lookup.in_database(db, job_id, cluster, moment)
-        found = found or lookup.in_sacct(config, job_id, cluster, moment)
-        view = job_view(db, job_id, found, zone, _DETAIL[output_format], config)
+    try:
+        view = shared.answer(config, query, given)
+    except database.NoDatabase:
+        view = None
+    if view is None:
+        job_id, zone = given["job_id"], zone_named(given["tz"])
+        found = lookup.in_sacct(config, job_id, given["cluster"], _moment(given))
+        view = job_view(None, job_id, found, zone, _DETAIL[_format(given)], config)
+    output_format = _format(given)
     if output_format == "json":
         text = shared.as_json(view)
     elif output_format == "html":
@@ -58,8 +53,22 @@ def command(
         text = page("job.html", view, config.templates)
     else:
         text = job_text(view)
-        if explain:
+        if given["explain"]:
             from slurm_hooks.render.explain import explanation
 
             text += "\n" + explanation(view)
-    shared.emit(text, output)
+    shared.emit(text, given["output"])
+
+
+def query(db: Db, config: Config, given: dict[str, Any], viewer: Viewer | None) -> View | None:
+    found = lookup.in_database(db, given["job_id"], given["cluster"], _moment(given), viewer)
+    zone, detail = zone_named(given["tz"]), _DETAIL[_format(given)]
+    return job_view(db, given["job_id"], found, zone, detail, config) if found else None
+
+
+def _format(given: dict[str, Any]) -> str:
+    return shared.chosen_format(given["output_format"], given["output"], *_DETAIL)
+
+
+def _moment(given: dict[str, Any]) -> int | None:
+    return when.instant(given["at"], int(time.time()), zone_named(given["tz"]))

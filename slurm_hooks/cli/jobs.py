@@ -5,15 +5,19 @@ import click
 
 from slurm_hooks import hostlist
 from slurm_hooks.cli import shared, when
+from slurm_hooks.config import Config
 from slurm_hooks.ledger.allocations import RUNAWAY
 from slurm_hooks.ledger.hours import Window
 from slurm_hooks.ledger.kinds import KINDS
 from slurm_hooks.render.jobs_table import jobs_csv, jobs_text
 from slurm_hooks.slurm import values
-from slurm_hooks.store import database, queries
+from slurm_hooks.store import queries
+from slurm_hooks.store.database import Db
 from slurm_hooks.store.window import Selection
 from slurm_hooks.times import zone_named
+from slurm_hooks.viewer import Viewer
 from slurm_hooks.views import windows
+from slurm_hooks.views.common import View
 from slurm_hooks.views.jobs import GROUPS, Listing, jobs_view
 from slurm_hooks.words import POOL_UNITS
 
@@ -69,17 +73,22 @@ def command(**given: Any) -> None:
     The window is the last seven days, or all that is stored if nothing ran in them. Hours are
     clipped to it. Times are spelt as for sacct, or in ISO 8601.
     """
-    config = shared.settings()
+    view = shared.answer(shared.settings(), query, given)
+    shared.emit(_RENDERERS[_format(given)](view), given["output"])
+
+
+def query(db: Db, config: Config, given: dict[str, Any], viewer: Viewer | None) -> View:
     now, zone = int(time.time()), zone_named(given["tz"])
     ends = when.instant(given["since"], now, zone), when.instant(given["until"], now, zone)
-    output_format = shared.chosen_format(given["output_format"], given["output"], *_RENDERERS)
-    selection, listing = _selection(given), _listing(given, output_format)
-    with database.reading(config.database) as db:
-        usual = Window((now - _WEEK) // 3600 * 3600, now + 1)
-        if listing.running:
-            usual = queries.running_extent(db) or usual
-        view = jobs_view(db, windows.choose(db, *ends, usual, now), selection, listing, zone)
-    shared.emit(_RENDERERS[output_format](view), given["output"])
+    selection, listing = _selection(given)._replace(viewer=viewer), _listing(given, _format(given))
+    usual = Window((now - _WEEK) // 3600 * 3600, now + 1)
+    if listing.running:
+        usual = queries.running_extent(db) or usual
+    return jobs_view(db, windows.choose(db, *ends, usual, now), selection, listing, zone)
+
+
+def _format(given: dict[str, Any]) -> str:
+    return shared.chosen_format(given["output_format"], given["output"], *_RENDERERS)
 
 
 def _selection(given: dict[str, Any]) -> Selection:

@@ -1,3 +1,4 @@
+import os
 import time
 from datetime import tzinfo
 from typing import Any
@@ -7,11 +8,13 @@ import click
 from slurm_hooks import archive, periods
 from slurm_hooks.cli import shared, when
 from slurm_hooks.config import Config
+from slurm_hooks.errors import GpueffError
 from slurm_hooks.ledger.capacity import BASES
 from slurm_hooks.ledger.hours import Window
 from slurm_hooks.render.report import data, text
-from slurm_hooks.store import database
+from slurm_hooks.store.database import Db
 from slurm_hooks.times import zone_named
+from slurm_hooks.viewer import Viewer
 from slurm_hooks.views import windows
 from slurm_hooks.views.common import View
 from slurm_hooks.views.report import Request, report_view
@@ -62,17 +65,7 @@ def command(**given: Any) -> None:
     window is also archived when it is written to a file as text, HTML or Markdown.
     """
     config = shared.settings()
-    now, zone = int(time.time()), zone_named(given["tz"])
-    is_whole = not (given["account"] or given["user"])
-    if given["gpus"] and not is_whole:
-        raise click.UsageError("an account or a user has no capacity; leave out --gpus")
-    with database.reading(config.database) as db:
-        request = Request(
-            _window(db, given, now, zone),
-            *(now, zone, shared.listed(given["cluster"]), given["account"], given["user"]),
-            *(given["base"], given["gpus"], given["anonymize"]),
-        )
-        view = report_view(db, config, request, archive.stated(config, request) if is_whole else ())
+    view = shared.answer(config, query, given)
     by_suffix = {suffix: name for name, suffix in _SUFFIXES.items()}
     suffix = _SUFFIXES.get(given["output_format"]) or shared.chosen_format(
         None, given["output"], *by_suffix
@@ -80,14 +73,35 @@ def command(**given: Any) -> None:
     rendered = _rendered(view, suffix, config)
     shared.emit(rendered, given["output"])
     for_people = suffix in ("txt", "html", "md") and given["output"] not in (None, "-")
-    if for_people and is_whole and view["is_over"]:
+    is_whole = not (view["account"] or view["user"])
+    if for_people and is_whole and view["is_over"] and os.access(config.database, os.R_OK):
         try:
-            archive.issue(config, request, view, click.unstyle(rendered), suffix)
+            archive.issue(
+                config, shared.listed(given["cluster"]), view, click.unstyle(rendered), suffix
+            )
         except OSError as error:
             shared.say(f"It was not archived in {archive.folder(config)}: {error.strerror}.")
 
 
-def _window(db: database.Db, given: dict[str, Any], now: int, zone: tzinfo | None) -> Window:
+def query(db: Db, config: Config, given: dict[str, Any], viewer: Viewer | None) -> View:
+    now, zone = int(time.time()), zone_named(given["tz"])
+    account, user = given["account"], given["user"]
+    if viewer and account not in viewer.accounts:
+        if user not in (None, viewer.user):
+            raise GpueffError("you may see your own report, and those of accounts you coordinate")
+        user = viewer.user
+    is_whole = not (account or user)
+    if given["gpus"] and not is_whole:
+        raise click.UsageError("an account or a user has no capacity; leave out --gpus")
+    request = Request(
+        _window(db, given, now, zone),
+        *(now, zone, shared.listed(given["cluster"]), account, user),
+        *(given["base"], given["gpus"], given["anonymize"]),
+    )
+    return report_view(db, config, request, archive.stated(config, request) if is_whole else ())
+
+
+def _window(db: Db, given: dict[str, Any], now: int, zone: tzinfo | None) -> Window:
     since, until = (when.instant(given[end], now, zone) for end in ("since", "until"))
     if period := given["period"]:
         if until is not None:

@@ -1,17 +1,24 @@
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from typing import Any
 
 import click
 
 from slurm_hooks.cli import shared
+from slurm_hooks.config import Config
 from slurm_hooks.errors import GpueffError
+from slurm_hooks.ledger.allocations import Allocation, Usage
 from slurm_hooks.ledger.entries import Rules, settle
 from slurm_hooks.ledger.facts import Facts
 from slurm_hooks.render.seff_text import debug_text, seff_text
-from slurm_hooks.store import clusters, database
+from slurm_hooks.store import clusters
+from slurm_hooks.store.database import Db
+from slurm_hooks.viewer import Viewer
 from slurm_hooks.views import lookup
+from slurm_hooks.views.common import View
 from slurm_hooks.views.job import Detail, job_view
 from slurm_hooks.views.seff import find_row, seff_view
 
+_NO_TIMELINES = Detail(0, 0, 0)
 _USAGE = """Usage: seff [Options] <Jobid>
        Options:
        -h    Help menu
@@ -36,27 +43,33 @@ def command(
     if usage or version or len(job_ids) != 1:
         shared.emit("seff Version 2.1" if version and not usage else _USAGE)
         raise click.exceptions.Exit(1)
-    job_id = job_ids[0]
-    config = shared.settings()
-    with ExitStack() as stack:
-        db = found = row = None
-        if shared.JOB_ID.fullmatch(job_id):
-            # Like seff, this also serves users who may not read the database.
-            with suppress(GpueffError, PermissionError):
-                db = stack.enter_context(database.reading(config.database))
-                found = lookup.one_task(db, job_id, clusters.only_reconciled(db))
-            row = find_row(config, job_id, found.entries[-1].attempt.row if found else None)
-        if row is None:
-            shared.say("Job not found.")
-            raise click.exceptions.Exit(2)
-        if "[" in row.job_id:
-            shared.say(
-                f"Badly formatted array jobid {row.job_id.partition('_')[0]} with task_id = -2"
-            )
-            raise click.exceptions.Exit(3)
-        if found is None or not lookup.is_same_job(found, row):
-            entries = [entry for entry, _ in settle([row], Facts(), Rules(config.kinds))]
-            found = lookup.Found(entries, [], stored=False) if entries and row.start else None
-        job = found and job_view(db, row.job_id, found, None, Detail(0, 0, 0), config)
+    job_id, config = job_ids[0], shared.settings()
+    row = stored = last = None
+    if shared.JOB_ID.fullmatch(job_id):
+        # Like seff, this also serves users who get no answer from the database.
+        with suppress(GpueffError):
+            stored = shared.answer(config, query, {"job_ids": job_ids})
+        last = stored and Allocation._make((*stored["row"][:-2], Usage(*stored["row"][-2]), 0))
+        row = find_row(config, job_id, last)
+    if row is None:
+        shared.say("Job not found.")
+        raise click.exceptions.Exit(2)
+    if "[" in row.job_id:
+        shared.say(f"Badly formatted array jobid {row.job_id.partition('_')[0]} with task_id = -2")
+        raise click.exceptions.Exit(3)
+    job = stored["job"] if stored and last and lookup.is_same_job(last, row) else None
+    if job is None and row.start and (settled := settle([row], Facts(), Rules(config.kinds))):
+        found = lookup.Found([entry for entry, _ in settled], [], stored=False)
+        job = job_view(None, row.job_id, found, None, _NO_TIMELINES, config)
     seff = seff_view(row)
     shared.emit((debug_text(seff) + "\n" if debug else "") + seff_text(seff, job))
+
+
+def query(db: Db, config: Config, given: dict[str, Any], viewer: Viewer | None) -> View | None:
+    """The task's last stored row, and its view."""
+    job_id = "".join(given["job_ids"][:1])
+    found = lookup.one_task(db, job_id, clusters.only_reconciled(db), viewer)
+    if found is None:
+        return None
+    row = found.entries[-1].attempt.row
+    return {"row": row, "job": job_view(db, row.job_id, found, None, _NO_TIMELINES, config)}

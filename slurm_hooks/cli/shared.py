@@ -16,6 +16,8 @@ LEFT_OUT = 3
 JOB_ID = re.compile(r"\d{1,12}([_+]\d{1,12})?", re.ASCII)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+# From a database, the settings, a command's parameters and the viewer, to a view.
+Query = Callable[[Any, config.Config, dict[str, Any], Any], Any]
 
 zone_option = click.option(
     "--tz", metavar="ZONE", help="The zone of times without an offset; the local one by default."
@@ -51,6 +53,19 @@ def job_id_argument(command: Callable[..., Any]) -> Callable[..., Any]:
 def settings() -> config.Config:
     given = click.get_current_context().find_root().params
     return config.load(given["config"], given["db"])
+
+
+def answer(config: config.Config, query: Query, given: dict[str, Any]) -> Any:
+    """A query's view: from the database, or from the server for one who cannot read it."""
+    from slurm_hooks.store import database
+
+    named_here = click.get_current_context().find_root().params["db"]
+    if config.serve.url and not named_here and not os.access(config.database, os.R_OK):
+        from slurm_hooks.server import client
+
+        return client.ask(config, click.get_current_context().meta["words"])
+    with database.reading(config.database) as db:
+        return query(db, config, given, None)
 
 
 def as_json(view: object) -> str:

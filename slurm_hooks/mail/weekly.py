@@ -48,7 +48,7 @@ def queue(
         letter = centre_letter(db, config, request, digests, advised)
         for recipient in config.mail.report_to:
             add(letter, "", recipient)
-        archive.issue(config, request, letter.view, letter.attachment, "html")
+        archive.issue(config, (), letter.view, letter.attachment, "html")
 
 
 def centre_letter(

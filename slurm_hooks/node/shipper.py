@@ -24,7 +24,7 @@ _BATCHES_A_TRIP = 200
 class Shipper:
     def __init__(self, journal: Journal, spool: str, user: str) -> None:
         self._journal = journal
-        self._write = partial(_write, Path(spool), user)
+        self._write = partial(write, Path(spool), user)
         self._child: Child | None = None
         self._names: list[str] = []
         self._deadline = 0.0
@@ -70,7 +70,13 @@ class Shipper:
         self._complaint = complaint
 
 
-def _write(spool: Path, user: str, batches: Sequence[Batch], pipe: "Connection[Any, Any]") -> None:
+def write(
+    spool: Path,
+    user: str,
+    batches: Sequence[Batch],
+    pipe: "Connection[Any, Any]",
+    keep: bool = True,
+) -> None:
     try:
         _become(user)
         os.umask(0o027)
@@ -84,6 +90,8 @@ def _write(spool: Path, user: str, batches: Sequence[Batch], pipe: "Connection[A
                 file.flush()
                 os.fsync(file.fileno())
             unfinished.rename(path)
+            if not keep:
+                path.unlink()
     except OSError as error:
         pipe.send(str(error))
     else:

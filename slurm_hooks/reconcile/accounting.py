@@ -12,7 +12,7 @@ from slurm_hooks.reconcile import hardware
 from slurm_hooks.slurm import controller, sacct
 from slurm_hooks.slurm.commands import Slurm
 from slurm_hooks.slurm.sacct_rows import AdminComment, Record
-from slurm_hooks.store import allocations, clusters, facts, ledger, totals
+from slurm_hooks.store import allocations, clusters, facts, ledger, retention, totals
 from slurm_hooks.store.database import Db, chunks, transaction
 
 # Rows can reach slurmdbd a little after the time that they carry.
@@ -56,6 +56,7 @@ def sync(db: Db, config: Config, now: int, since: int | None, problems: Problems
         clusters.set_complete(db, cluster, start, now if caught_up else complete)
         attempts = ledger.refresh(db, config.kinds).attempts
         totals.cache_weeks(db, now, config.set_aside)
+        retention.thin(db, now, config.timeline_days)
         return attempts
 
 

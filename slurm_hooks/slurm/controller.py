@@ -72,15 +72,20 @@ class Node(NamedTuple):
     reason_time: int = 0
 
 
-def settings(slurm: Slurm) -> Settings:
+def configuration(slurm: Slurm) -> dict[str, str]:
     text = slurm.text("scontrol", "show", "config")
-    config = dict(re.findall(r"^(\w+) *= *(.*)$", text, re.MULTILINE))
+    config = dict(re.findall(r"^([\w\[\]]+) *= *(.*?) *$", text, re.MULTILINE))
     if "ClusterName" not in config:
         raise SlurmError("`scontrol show config` did not give a ClusterName")
+    return config
+
+
+def settings(slurm: Slurm) -> Settings:
+    config = configuration(slurm)
     tracked = config.get("AccountingStorageTRES", "").split(",")
     kill_wait = values.count(config.get("KillWait", "").partition(" ")[0])
     return Settings(
-        config["ClusterName"].strip(),
+        config["ClusterName"],
         "gres/gpu" in tracked,
         DEFAULT_KILL_WAIT_SECONDS if kill_wait is None else kill_wait,
     )

@@ -41,6 +41,15 @@ def coordinators(slurm: Slurm) -> dict[str, list[str]]:
     return {account: names.split(",") for account, names in cells if names}
 
 
+def rights(slurm: Slurm, user: str) -> tuple[bool, list[str]]:
+    """Whether a user is an operator or admin, and the accounts that they coordinate."""
+    rows = _rows(slurm, "user", "User,AdminLevel,Coordinators", "WithCoord", f"Names={user}")
+    for name, level, accounts in (row.values() for _, row in rows):
+        if name == user:
+            return level in ("Operator", "Administrator"), list(filter(None, accounts.split(",")))
+    return False, []
+
+
 def events(slurm: Slurm, cluster: str, since: int | None, problems: Problems) -> Iterator[Record]:
     """Without `since`, all that Slurm still has."""
     span = "All_Time" if since is None else f"Start=uts{since}"

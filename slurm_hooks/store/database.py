@@ -34,6 +34,10 @@ def reading(path: str) -> Iterator[Db]:
         raise NoDatabase(
             f"no database at {path}; run `gpueff reconcile` or `gpueff import`, or give --db"
         ) from None
+    except PermissionError:
+        pass
+    if not os.access(path, os.R_OK):
+        raise NoDatabase(f"you may not read {path}; join its group, or set serve.url")
     with explained(path), closing(_read_only(path)) as db:
         # A report reads the same pages several times.
         db.execute(f"PRAGMA mmap_size = {2**31}")

@@ -32,6 +32,7 @@ CREATE TABLE timelines (
     series_id INTEGER NOT NULL REFERENCES series (id), hour INTEGER NOT NULL,
     stored_day INTEGER NOT NULL, readings BLOB NOT NULL, PRIMARY KEY (series_id, hour)
 ) WITHOUT ROWID;
+CREATE INDEX timelines_by_age ON timelines (stored_day);
 CREATE TABLE series_hours (
     series_id INTEGER NOT NULL REFERENCES series (id), hour INTEGER NOT NULL,
     observed_us INTEGER NOT NULL, busy_us INTEGER NOT NULL,

@@ -26,9 +26,11 @@ from slurm_hooks.ledger.readings import (
 from slurm_hooks.store.database import Db, note_changed, slots
 
 TOTALS = ",".join(Totals._fields)
+KEPT_FOR_GOOD = 2**31
 _SHIFT = ",".join(f"{field} = {field} + ?" for field in Totals._fields)
 _ACTIVE_HOURS = """SELECT hour FROM series_hours
     WHERE series_id = ? AND hour BETWEEN ? AND ? AND peak_util >= ? ORDER BY hour"""
+_HAS_HOUR = "SELECT 1 FROM series_hours WHERE series_id = ? AND hour = ?"
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -52,6 +54,10 @@ class StoredMeter:
             totals = _totals_before(self._db, self.id, hour)
             if into_hour and (readings := self._readings(hour)):
                 totals = totals.plus(integrate(readings, hour * HOUR, instant))
+            elif into_hour:
+                # Of an hour whose timeline has been dropped, only the totals are known.
+                whole = _totals_before(self._db, self.id, hour + 1).minus(totals)
+                totals = totals.plus(Totals._make(part * into_hour // HOUR for part in whole))
             self._totals[instant] = totals
         return totals
 
@@ -113,6 +119,8 @@ def save(db: Db, series: Series, readings: Sequence[Reading]) -> None:
     for hour in sorted(by_hour):
         is_new = latest is None or hour > latest
         stored = [] if is_new else _load(db, series_id, hour)
+        if not (is_new or stored) and db.execute(_HAS_HOUR, (series_id, hour)).fetchone():
+            continue  # Its timeline has been dropped, so what is new in these cannot be told.
         merged = list(dict.fromkeys(stored + by_hour[hour]))
         if len(merged) == len(stored):
             continue

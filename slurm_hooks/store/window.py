@@ -11,6 +11,7 @@ from slurm_hooks.ledger.load import FULL_MEMORY
 from slurm_hooks.store import gpu_groups
 from slurm_hooks.store.database import Db, chunks, slots
 from slurm_hooks.store.ledger import entries_where
+from slurm_hooks.viewer import Viewer
 
 GROUPS = {
     "user": "a.user",
@@ -43,6 +44,7 @@ class Selection(NamedTuple):
     pool: Sequence[str] = ()
     gpu_model: Sequence[str] = ()
     node: Sequence[str] = ()
+    viewer: Viewer | None = None
 
 
 class WindowQuery:
@@ -167,7 +169,10 @@ def _condition(db: Db, selection: Selection) -> tuple[str, list[str]]:
     for field, wanted in selection._asdict().items():
         if not wanted:
             continue
-        if field == "node":
+        if isinstance(wanted, Viewer):
+            conditions.append(f"(a.user = ? OR a.account IN ({slots(wanted.accounts)}))")
+            values += [wanted.user, *wanted.accounts]
+        elif field == "node":
             nodes = set(wanted)
             on_node = lru_cache(4096)(
                 lambda listed, nodes=nodes: not nodes.isdisjoint(hostlist.expand(listed or ""))

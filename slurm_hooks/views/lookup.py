@@ -7,11 +7,12 @@ from typing import NamedTuple
 from slurm_hooks.config import Config
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.ledger.allocations import Allocation
-from slurm_hooks.ledger.attempts import DAY, same_job
+from slurm_hooks.ledger.attempts import DAY, attempts_of, same_job
 from slurm_hooks.ledger.entries import Entry, Rules, settle
 from slurm_hooks.ledger.facts import Facts
 from slurm_hooks.store import queries
 from slurm_hooks.store.database import Db
+from slurm_hooks.viewer import Viewer
 
 # Somebody is waiting at a terminal.
 SACCT_SECONDS = 20
@@ -31,24 +32,34 @@ class Found(NamedTuple):
     row: Allocation | None = None
 
 
-def in_database(db: Db, job_id: str, cluster: str | None, at: int | None) -> Found | None:
-    entries = [e for e in queries.of_job(db, job_id) if cluster in (None, e.attempt.row.cluster)]
+def in_database(
+    db: Db, job_id: str, cluster: str | None, at: int | None, viewer: Viewer | None = None
+) -> Found | None:
+    entries = [
+        entry
+        for entry in queries.of_job(db, job_id)
+        if cluster in (None, entry.attempt.row.cluster)
+        if viewer is None or viewer.may_see(entry.attempt.row)
+    ]
     return _choose(entries, at, stored=True) if entries else None
 
 
-def one_task(db: Db, job_id: str, cluster: str | None) -> Found | None:
+def one_task(
+    db: Db, job_id: str, cluster: str | None, viewer: Viewer | None = None
+) -> Found | None:
     """Like seff, take an array's id for the one task that has it as its raw id."""
     entries = [
         entry
         for entry in queries.of_job(db, job_id, with_tasks=False)
         if cluster is None or entry.attempt.row.cluster in ("", cluster)
+        if viewer is None or viewer.may_see(entry.attempt.row)
     ]
     return _choose(entries, None, stored=True) if entries else None
 
 
-def is_same_job(found: Found, row: Allocation) -> bool:
-    last = found.entries[-1].attempt
-    return row.cluster in ("", last.row.cluster or row.cluster) and same_job(last, row)
+def is_same_job(last: Allocation, row: Allocation) -> bool:
+    (attempt,) = attempts_of([last])
+    return row.cluster in ("", last.cluster or row.cluster) and same_job(attempt, row)
 
 
 def in_sacct(config: Config, job_id: str, cluster: str | None, at: int | None) -> Found:

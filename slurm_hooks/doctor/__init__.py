@@ -1,0 +1,1 @@
+"""Checks of all that can be wrong without an error anywhere."""

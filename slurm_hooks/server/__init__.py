@@ -1,0 +1,1 @@
+"""Answering users' queries for them, so that they need no access to the database."""

@@ -1,0 +1,85 @@
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from slurm_hooks.node.journal import Journal
+from slurm_hooks.store import database, retention
+from tests.records import at, job, marks, minutes, readings, sacct
+from tests.support import DATA
+
+LONG = sacct(job(state="FAILED", start=7, end=1207)), marks(checkpoint=931)
+ACTIVITY = readings(
+    (7, 130, 0), *((m, m + 10, 20 + m % 70) for m in range(130, 1100, 10)), (1100, 1207, 0)
+)
+
+
+def thin(gpueff, days_later):
+    with database.all_or_nothing(str(gpueff.db)) as db:
+        retention.thin(db, int(time.time()) + days_later * 86400, 90)
+        return db.execute("SELECT count(*) FROM timelines").fetchone()[0]
+
+
+def totals(gpueff):
+    hourly = gpueff.json("report", "-S", at(300), "-E", at(960))["hours"]
+    return gpueff.json("1")["attempts"], hourly
+
+
+def test_retention_keeps_every_total_even_when_they_are_worked_out_again(gpueff):
+    gpueff.load(*LONG, ACTIVITY)
+    before = totals(gpueff)
+    assert [thin(gpueff, days) for days in (89, 92, 999)] == [21, 5, 5]
+    with gpueff.config.open("a") as file:
+        file.write('[[kinds]]\nkind = "service"\nname = "other"\n')
+    gpueff.load(readings((400, 410, 70)), *LONG)
+    assert totals(gpueff) == before
+    halves = (gpueff.json("report", "-S", at(a), "-E", at(b)) for a, b in ((300, 450), (450, 960)))
+    assert sum(half["hours"]["busy"] for half in halves) == pytest.approx(before[1]["busy"])
+
+
+def test_retention_waits_for_a_job_to_end(gpueff):
+    gpueff.load(sacct(job(state="RUNNING", start=7, end=1207)), ACTIVITY)
+    assert thin(gpueff, 92) == 21
+
+
+def test_a_backup_restores_over_a_damaged_database(example):
+    before = example.json("report")
+    with database.reading(str(example.db)):
+        example("backup", example.folder / "copy")
+    assert (example.folder / "copy/gpueff.db").stat().st_mode & 0o077 == 0
+    example.db.write_bytes(b"damaged" * 999)
+    example("backup", "--restore", example.folder / "copy")
+    assert example.json("report") == before
+    assert any(
+        p.read_bytes().startswith(b"damaged") for p in example.folder.glob("*.before-restore-*")
+    )
+    example.load(sacct(job(7)))
+    with closing(sqlite3.connect(example.db)) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_a_damaged_backup_is_not_restored(example):
+    example("backup", example.folder / "copy")
+    copy = example.folder / "copy/gpueff.db"
+    copy.write_bytes(copy.read_bytes()[:50_000])
+    example("backup", "--restore", example.folder / "copy", status=1)
+    assert example.json("report")["attempts"] == 4
+
+
+def test_files_of_the_first_format_open_whole(gpueff):
+    """The worked example, and one job's batch and journal, as the first release wrote them."""
+    first = gpueff.folder / "first"
+    shutil.unpack_archive(DATA / "format-1.tar.xz", first, filter="data")
+    gpueff("backup", "--restore", first)
+    assert gpueff.json("report", "--gpus=16")["factors"]["effective"] == pytest.approx(0.3375)
+    (gpueff.spool / "n1").mkdir()
+    shutil.copy(first / "batch.json.gz", gpueff.spool / "n1")
+    with closing(Journal(str(first / "journal.db"))) as journal:
+        journal.seal()
+        for batch in journal.outbox(9):
+            (gpueff.spool / batch.name).write_bytes(batch.content)
+    gpueff.load(sacct(job(state="FAILED", Cluster="lab")))
+    gpueff("reconcile", status=3)
+    assert minutes(gpueff.json("1"), "kept", "lost", "idle") == (30, 15, 15)
