@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The rest of tests/cluster chooses its Slurm itself, or needs programs that only the host has.
+NEWER_SLURM_TESTS := $(addprefix tests/cluster/test_,main_job.py reconcile.py plugin.py mail.py doctor.py faults.py)
+FORKY := /var/tmp/gpueff-test-slurm-26.05
 
-.PHONY: demo test test-quick lint format docs bench bench-checkpoints
+.PHONY: rpm faults test-slurm-26.05 demo test test-quick lint format docs bench bench-checkpoints
 
 demo: .venv/.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" gpueff demo
@@ -10,10 +13,24 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	tests/install-system-packages.sh
 	$(BIN)/pytest
+	GPUEFF_TEST_NEWER_SLURM=1 $(BIN)/pytest $(NEWER_SLURM_TESTS)
+
+# Debian's testing suite has 26.05, until it moves on.
+test-slurm-26.05: .venv/.installed-dev
+	tests/install-system-packages.sh
+	[ -e $(FORKY)/complete ] || tests/cluster/mkroot.sh forky $(FORKY)
+	GPUEFF_TEST_NEWER_SLURM=1 GPUEFF_TEST_SLURM_ROOT=$(FORKY) $(BIN)/pytest $(NEWER_SLURM_TESTS) tests/cluster/test_capacity.py
+
+faults: .venv/.installed-dev
+	tests/install-system-packages.sh
+	GPUEFF_TEST_KILLS=200 GPUEFF_TEST_BURST=10000 GPUEFF_TEST_FUZZ=5000 $(BIN)/pytest -rP tests/faults tests/cluster/test_faults.py
+
+rpm: .venv/.installed
+	packaging/rpm/build.sh $(BIN)/python dist
 
 # Without the tests that start Slurm.
 test-quick: .venv/.installed-dev
-	$(BIN)/pytest --ignore tests/cluster
+	$(BIN)/pytest --ignore tests/cluster --ignore tests/packaging
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

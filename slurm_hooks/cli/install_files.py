@@ -1,6 +1,7 @@
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
 from slurm_hooks.cli import cli, shared
+from slurm_hooks.config import DEFAULT_PATH
 from slurm_hooks.errors import GpueffError
 from slurm_hooks.render.manual import man_pages
 from slurm_hooks.resources import shipped
@@ -18,6 +20,16 @@ _COMPLETIONS = {
     "zsh/site-functions/_gpueff": ZshComplete,
     "fish/vendor_completions.d/gpueff.fish": FishComplete,
 }
+_USUAL = {"hooks": "/etc/slurm", "units": "/etc/systemd/system", "share": "/usr/local/share"}
+_SYSTEM_FILES = {
+    "config.toml": Path(DEFAULT_PATH),
+    "sysusers.conf": Path("/etc/sysusers.d/gpueff.conf"),
+    "tmpfiles.conf": Path("/etc/tmpfiles.d/gpueff.conf"),
+}
+_SYSTEM_COMMANDS = (
+    ["systemd-sysusers", "gpueff.conf"],
+    ["systemd-tmpfiles", "--create", "gpueff.conf"],
+)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -30,15 +42,23 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--plugin", type=_FOLDER, help="Write the Slurm plugin's source and Makefile here.")
 @click.option("--mailprog", type=_FOLDER, help="Write gpueff-mailprog here: /etc/slurm.")
 @click.option("--previous", metavar="PATH", help="With --mailprog: the MailProg that you use now.")
-def command(previous: str | None, mailprog: Path | None, **folders: Path | None) -> None:
+@click.option("--system", is_flag=True, help="All that the RPMs set up, in the usual places.")
+def command(
+    system: bool, previous: str | None, mailprog: Path | None, **folders: Path | None
+) -> None:
     """Write the hooks, units, man pages, completions, MailProg or the plugin's source.
 
     Hooks and units name this copy of gpueff by its full path. Other files in those folders are
     left alone, and slurm.conf is not touched.
     """
+    if system:
+        folders = folders | {key: folders[key] or Path(usual) for key, usual in _USUAL.items()}
     if not (mailprog or any(folders.values())):
-        raise click.UsageError("give --hooks, --units, --share, --mailprog or --plugin")
+        raise click.UsageError("give --system, --hooks, --units, --share, --mailprog or --plugin")
     files = [*_files(**folders), *([_mailprog(mailprog, previous)] if mailprog else [])]
+    for name, path in _SYSTEM_FILES.items() if system else ():
+        if not path.exists():
+            files.append((path, (shipped("packaging") / name).read_text()))
     os.umask(0o022)
     for path, text in files:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,6 +68,9 @@ def command(previous: str | None, mailprog: Path | None, **folders: Path | None)
         unfinished.chmod(0o755 if text.startswith("#!") else 0o644)
         unfinished.replace(path)
         shared.emit(str(path))
+    for words in _SYSTEM_COMMANDS if system else ():
+        if subprocess.run(words).returncode:
+            raise GpueffError(f"{' '.join(words)} failed")
 
 
 def _files(

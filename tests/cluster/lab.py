@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from tests.support import GPUEFF, ROOT, Gpueff, build_stand_in, need, need_programs, wait_until
 
 NEWER_SLURM = Path(os.environ.get("GPUEFF_TEST_SLURM_ROOT", "/var/tmp/gpueff-test-slurm-24.11"))
+IS_NEWER = bool(os.environ.get("GPUEFF_TEST_NEWER_SLURM"))
 # Unlike the minor numbers, as on real machines.
 NVML_ORDER = "2 3 0 1"
 
@@ -117,20 +119,22 @@ def _script(path, text):
 
 
 @contextmanager
-def running(nodes=2, conf="", newer=False, before=lambda folder: None, **environment):
-    """With `newer`, Slurm 24.11 and no hooks. `before` can add files to its folder."""
+def running(nodes=2, conf="", newer=IS_NEWER, before=lambda folder: None, **environment):
+    """With `newer`, Slurm 24.11. `before` can add files to its folder."""
     need(os.geteuid() == 0, "a test cluster needs root")
     need_programs("slurmctld", "slurmd", "slurmdbd", "sacct", "munged", "mariadbd", "ip")
     private = subprocess.run(["unshare", "-n", "-p", "-m", "-f", "true"], capture_output=True)
     need(not private.returncode, "a test cluster needs the right to make namespaces")
     if newer:
         need((NEWER_SLURM / "complete").exists(), "run tests/install-system-packages.sh for 24.11")
-        environment["SLURM_ROOT"] = str(NEWER_SLURM)
+        need(sys.base_prefix != "/usr", "a newer Slurm's root needs a Python from outside /usr")
+        shared = dict.fromkeys(map(str, (ROOT, sys.prefix, sys.base_prefix)))
+        environment |= {"SLURM_ROOT": str(NEWER_SLURM), "SHARED": ":".join(shared)}
     # Not under pytest's own folder, which Slurm's users could not enter.
     lab = Lab(Path(tempfile.mkdtemp(prefix="gpueff-lab-", dir="/tmp")))
     try:
         lab.work.mkdir()
-        (lab.folder / "extra.conf").write_text(conf + "\n" + ("" if newer else lab._install(nodes)))
+        (lab.folder / "extra.conf").write_text(conf + "\n" + lab._install(nodes))
         before(lab.folder)
         lab.control("up", NODES=str(nodes), **environment)
         yield lab

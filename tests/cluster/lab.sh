@@ -1,10 +1,10 @@
 #!/bin/bash
 # A throw-away Slurm cluster from Debian's packages. It needs root.
 #   lab.sh up DIR | down DIR | exec DIR CMD... | boot DIR NODE | crash DIR NODE
-#   lab.sh on DIR NODE CMD...
+#   lab.sh on DIR NODE CMD... | host DIR CMD... (outside SLURM_ROOT)
 # It runs in private network (loopback only), PID, mount, UTS and IPC namespaces, so `down` ends
 # exactly what it started. Each node has its own processes and its own /run, which is
-# DIR/nodes/NODE. `up` reads DIR/extra.conf, NODES, TRES and SLURM_ROOT (see mkroot.sh).
+# DIR/nodes/NODE. `up` reads DIR/extra.conf, NODES, TRES, and SLURM_ROOT (see mkroot.sh) with SHARED.
 set -euo pipefail
 self=$(realpath "$0") command=$1 dir=$(realpath "$2")
 shift 2
@@ -118,6 +118,10 @@ start_all() {
         mkdir -p "$SLURM_ROOT$dir"
         mount --bind "$dir" "$SLURM_ROOT$dir"
         mount --bind "$dir/etc/hosts" "$SLURM_ROOT/etc/hosts"
+        # What gpueff itself needs there: its source, and its Python.
+        tr : '\n' <<<"${SHARED:-}" | while read -r path; do
+            mkdir -p "$SLURM_ROOT$path" && mount --bind "$path" "$SLURM_ROOT$path"
+        done
         for name in proc dev sys; do mount --rbind /$name "$SLURM_ROOT/$name"; done
     fi
     daemon munged munged -F -f --socket="$dir/munge/sock" --key-file="$dir/munge/key" \
@@ -155,13 +159,14 @@ up)
     done
     ;;
 down) ! alive || { kill -TERM "$pid"; wait_for gone; } ;;
-exec | boot | crash | on) inside "$self" "_$command" "$dir" "$@" ;;
+_host) "$@" ;;
+exec | boot | crash | on | host) inside "$self" "_$command" "$dir" "$@" ;;
 _init) start_all ;;
 _exec) in_root "$@" ;;
 _crash) kill -KILL "$(cat "$dir/nodes/$1.pid")" ;;
 _on)
     read -r init _ <"/proc/$(cat "$dir/nodes/$1.pid")/task/$(cat "$dir/nodes/$1.pid")/children" || :
-    nsenter -t "$init" -p -m "${@:2}"
+    nsenter -t "$init" -p -m "$self" _exec "$dir" "${@:2}"
     ;;
 _boot) boot "$1" ;;
 _node)
@@ -170,7 +175,7 @@ _node)
     mount --bind "$dir/nodes/$1" "$root/run"
     [ -z "$root" ] || mount -t proc proc "$root/proc"
     cat /proc/sys/kernel/random/uuid >"$dir/nodes/$1/boot_id"
-    mount --bind "$dir/nodes/$1/boot_id" /proc/sys/kernel/random/boot_id
+    mount --bind "$dir/nodes/$1/boot_id" "$root"/proc/sys/kernel/random/boot_id
     in_root slurmd -D -N "$1" &
     reap
     ;;

@@ -21,7 +21,7 @@ apt() {
 }
 apt update
 apt install -y --download-only --no-install-recommends slurmctld slurmd slurmdbd slurm-client \
-    libslurm-perl libslurmdb-perl perl bash dash coreutils sed grep libc-bin
+    libslurm-perl libslurmdb-perl libslurm-dev perl bash dash coreutils sed grep mount util-linux python3 procps libc-bin
 for package in "$work"/cache/archives/*.deb; do
     dpkg-deb --fsys-tarfile "$package" | tar -xp --keep-directory-symlink -C "$root"
 done

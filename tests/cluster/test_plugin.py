@@ -1,8 +1,9 @@
+import shutil
 import subprocess
 
 import pytest
 
-from tests.cluster.lab import running
+from tests.cluster.lab import IS_NEWER, NEWER_SLURM, running
 from tests.support import GPUEFF, need_programs
 
 
@@ -12,7 +13,9 @@ def lab():
 
     def build(folder):
         subprocess.run([GPUEFF, "install-files", "--plugin", folder / "spank"], check=True)
-        subprocess.run(["make", "-C", folder / "spank", "CFLAGS=-Werror"], check=True)
+        if IS_NEWER:
+            shutil.copytree(NEWER_SLURM / "usr/include/slurm", folder / "spank/slurm")
+        subprocess.run(["make", "-C", folder / "spank", "CFLAGS=-Werror -I."], check=True)
         (folder / "etc").mkdir()
         (folder / "etc/plugstack.conf").write_text(f"optional {folder}/spank/gpueff.so\n")
 

@@ -17,7 +17,7 @@ def lab():
 
 def sql(lab, statement):
     socket = lab.folder / "run/mysql.sock"
-    lab.run("mariadb", "--no-defaults", "-S", socket, "slurm_acct_db", "-e", statement)
+    lab.control("host", "mariadb", "--no-defaults", "-S", socket, "slurm_acct_db", "-e", statement)
 
 
 def test_while_slurmdbd_is_down_the_spool_is_read_and_the_rest_waits(lab):

@@ -55,10 +55,12 @@ class Site(Gpueff):
         (self.folder / "queue").write_text("".join(f"{line}|\n" for line in lines))
         self.script("squeue", f"/bin/cat {self.folder}/queue")
 
-    def send(self, *options, status=0):
-        """A round of mail, as just after a reconcile."""
+    def pretend_reconciled(self):
         with closing(sqlite3.connect(self.db)) as db, db:
             db.execute("REPLACE INTO clusters VALUES ('lab', 1, 30, 0, ?)", (int(time.time()),))
+
+    def send(self, *options, status=0):
+        self.pretend_reconciled()
         return self("mail", "send", *options, status=status)
 
     def earlier(self, seconds):

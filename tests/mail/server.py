@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import re
 import socket
 from contextlib import contextmanager
 
@@ -33,6 +34,9 @@ class Server:
     @property
     def messages(self):
         return [email.message_from_bytes(m, policy=email.policy.default) for _, m in self.mails]
+
+    def mails_by_id(self):
+        return {re.search(rb"Message-ID: (\S+)", content)[1]: to for to, content in self.mails}
 
     @property
     def subjects(self):

@@ -11,6 +11,10 @@ NAMES = ("begin", "end", "resume")
 def test_the_hooks_are_posix_sh():
     need_programs("shellcheck")
     hooks = [*ROOT.glob("*log.d/*"), *ROOT.glob("tests/**/*.sh"), ROOT / ".ci/run"]
+    hooks += [
+        ROOT / "packaging" / name
+        for name in ("rpm/build.sh", "rpm/gpueff", "mailprog/gpueff-mailprog")
+    ]
     done = subprocess.run(["shellcheck", "-S", "warning", *hooks], capture_output=True, text=True)
     assert done.stdout == ""
     assert all(path.stat().st_mode & 0o111 for path in hooks)

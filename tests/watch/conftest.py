@@ -10,7 +10,7 @@ import pytest
 
 from tests.node.bare_node import Node
 from tests.records import job, sacct
-from tests.support import ROOT, Gpueff, build_stand_in, need, need_programs, wait_until
+from tests.support import ROOT, Gpueff, need, need_programs, wait_until
 
 USER = pwd.getpwnam("daemon")
 # What the jobs' scripts can call. `save` writes a file as torch.save lays one out.
@@ -89,13 +89,8 @@ class WatchedNode(Node):
         return view["attempts"][0] | {"notes": view["notes"], "mail": view["mail"]}
 
 
-@pytest.fixture(scope="session")
-def library(tmp_path_factory):
-    return build_stand_in(tmp_path_factory.mktemp("nvml"))
-
-
 @pytest.fixture
-def node(library):
+def node(stand_in):
     need(os.geteuid() == 0, "running a job as another user needs root")
     need_programs("/usr/bin/python3", "ip", "setpriv")
     holder = [
@@ -108,7 +103,7 @@ def node(library):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, subprocess.Popen(holder) as network:
         os.chmod(folder, 0o755)
         wait_until(lambda: Path(f"/proc/{network.pid}/comm").read_text() == "sleep\n")
-        node = WatchedNode(Path(folder), library, network.pid)
+        node = WatchedNode(Path(folder), stand_in, network.pid)
         try:
             yield node
         finally:
