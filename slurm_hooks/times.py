@@ -116,7 +116,7 @@ class TimeReader:
                 }
                 for default in (datetime(2001, 1, 1), datetime(2002, 3, 2))
             ]
-        except (ValueError, OverflowError):
+        except (ValueError, ArithmeticError):
             raise ValueError(f"{quoted(text)} is not a time; use ISO 8601") from None
         if readings[0] != readings[1]:
             raise ValueError(f"{quoted(text)} lacks part of its date; use ISO 8601")

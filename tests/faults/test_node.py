@@ -43,9 +43,8 @@ def test_a_step_of_the_clock_makes_up_no_readings(node, step):
     offset.symlink_to("0")
     node.environment["OFFSET"] = str(offset)
     node.prefix = [sys.executable, "-c", _STEPPED]
-    node.load(0, 50)
+    (node.gpus / "0").write_text("1800000 50 0\n")
     node.start()
-    time.sleep(1)
     node.hook("begin", 1)
     for text in (step, "0", "0"):
         time.sleep(2)

@@ -20,7 +20,8 @@ exec systemd-nspawn -q --register=no --keep-unit --private-network --hostname=ce
     -b systemd.unit=basic.target
 """
 _SET_UP = r"""
-echo '127.0.0.1 localhost centre' >/etc/hosts; ip addr add 127.0.0.2/8 dev lo
+eventually() { timeout 25 sh -c "until $1; do sleep 0.5; done" || { journalctl -n 30; false; }; }
+hostname centre; echo '127.0.0.1 localhost centre' >/etc/hosts; ip addr add 127.0.0.2/8 dev lo
 cp /given/libnvidia-ml.so.1 /usr/lib/; ldconfig
 mkdir -p /gpus /shared /var/mail/in; echo 0 >/gpus/order; echo "1 75 9000" >/gpus/0
 systemctl set-environment STAND_IN_GPUS=/gpus
@@ -39,8 +40,8 @@ printf '%s\n' ClusterName=centre SlurmctldHost=centre SlurmUser=slurm MpiDefault
 echo 'Name=gpu File=/dev/nvidia0' >gres.conf; echo CgroupPlugin=cgroup/v1 >cgroup.conf
 systemctl start munge mariadb
 mariadb -e "GRANT ALL ON slurm_acct_db.* TO slurm@localhost IDENTIFIED BY 'test'"
-systemctl start slurmdbd; until sacctmgr -n show cluster; do sleep 0.5; done
-systemctl start slurmctld slurmd; until sinfo -h -o %T | grep -qx idle; do sleep 0.5; done
+systemctl start slurmdbd; eventually 'sacctmgr -n show cluster'
+systemctl start slurmctld slurmd; eventually 'sinfo -h -o %T | grep -qx idle'
 """
 
 
@@ -56,7 +57,7 @@ class Machine:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=240,
+            timeout=120,
         )
         assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout

@@ -39,7 +39,7 @@ def machine(tmp_path_factory):
             "systemd-run -E PYTHONPATH=/given/smtp python3 -m aiosmtpd -n -l 127.0.0.1:25 "
             "-c aiosmtpd.handlers.Mailbox /var/mail/box\n"
             # Debian's rpm does not know what dpkg has installed, and keeps its database in ~.
-            "printf '#!/bin/sh\\nexec /usr/bin/rpm --force-debian --nodeps \"$@\"\\n' >/usr/sbin/rpm\n"
+            """printf '#!/bin/sh\\nexec /bin/rpm --force-debian --nodeps "$@"' >/usr/sbin/rpm\n"""
             "chmod 755 /usr/sbin/rpm; cp /given/1/*.rpm ."
         )
         yield machine
