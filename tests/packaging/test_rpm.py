@@ -67,6 +67,7 @@ def test_an_ordinary_user_reads_no_data_and_gets_their_own_job(machine):
         "/var/lib/gpueff /var/lib/gpueff-node /shared/gpueff /shared/gpueff/.mail "
         "/run/gpueff/events"
     )
+    assert machine.run("stat -c %U /shared/gpueff/centre") == "gpueff\n"
     assert machine.run(f"for f in {folders}; do ! runuser -u daemon -- ls $f; done") == ""
     listed = machine.run("runuser -u daemon -- gpueff jobs --format csv --columns job_id")
     assert listed.split() == ["job_id", job]
@@ -82,9 +83,9 @@ def test_the_plugin_loads_and_the_source_rpm_rebuilds(machine):
 
 
 def test_an_upgrade_under_a_running_job_keeps_its_readings_and_the_settings(machine):
-    job = machine.run("sbatch --parsable --gres=gpu:1 --wrap 'sleep 15'; sleep 4").strip()
+    job = machine.run("sbatch --parsable --gres=gpu:1 --wrap 'sleep 50'; sleep 4").strip()
     machine.run("rpm -U /given/2/*.noarch.rpm /given/2/*.$(arch).rpm")
-    wait_until(lambda: not machine.run("squeue -h"), 60)
+    wait_until(lambda: not machine.run("squeue -h"), 90)
     machine.run("sleep 2; systemctl start gpueff-reconcile")
     coverage = machine.run(f"gpueff jobs --format csv --columns job_id,coverage | grep ^{job},")
     assert float(coverage.partition(",")[2]) > 0.8

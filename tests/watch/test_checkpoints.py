@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from tests.faults.hung import hung
+
 LAYOUTS = {
     "torch.save": "save('any/name'); sleep(0.2)",
     "Lightning": """
@@ -132,16 +134,10 @@ sleep(1.2); save('model.pt')"""
     assert node.job(script)["checkpoints"] == 1
 
 
-def test_a_watcher_that_is_stuck_holds_nothing_up(node):
-    # The job stops its own watcher, which then answers as little as one in a hung file system.
-    script = f"""
-sampler = open('{node.folder}/pid').read()
-for pid in open(f'/proc/{{sampler}}/task/{{sampler}}/children').read().split():
-    if open(f'/proc/{{pid}}/comm').read() == 'gpueff-watcher\\n': os.kill(int(pid), 19)
-sleep(2)"""
-    node.start()
-    (node.folder / "pid").write_text(str(node.sampler.pid))
-    attempt = node.job(script)
+def test_a_hung_file_system_costs_only_the_evidence(node):
+    (node.folder / "far").mkdir()
+    with hung(node.folder / "far"):
+        attempt = node.job("sleep(2)", SPANK_GPUEFF_CHECKPOINT=f"{node.folder}/far/x/")
     assert attempt["checkpoint"] == "cannot tell"
     assert attempt["factors"]["coverage"] > 0.7
 
