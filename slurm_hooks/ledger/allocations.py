@@ -78,6 +78,8 @@ def same_row(a: Allocation, b: Allocation) -> bool:
     if a.cluster and b.cluster and a.cluster != b.cluster:
         return False
     if a.start == b.start:
+        if "RESIZING" in (a.state, b.state):
+            return a.end == b.end or (a.gpus, a.nodes) == (b.gpus, b.nodes)
         instant_requeue = a.start in (a.end, b.end) and a.submit and b.submit
         return not instant_requeue or a.submit == b.submit
     first, second = (a, b) if a.start < b.start else (b, a)

@@ -52,7 +52,9 @@ def attempts_of(rows: Sequence[Allocation], holds: Sequence[Hold] = ()) -> list[
         if attempts:
             previous = attempts[-1]
             if previous.state == "RESIZING" and row.start - previous.end <= _RESIZE_GAP_SECONDS:
-                pieces = (*_ending_at(previous, row.start).pieces, piece)
+                # Without Submit, the rows of a resize can all have the attempt's Start.
+                resized = previous.end if row.start == previous.start else row.start
+                pieces = (*_ending_at(previous, resized).pieces, (resized, *piece[1:]))
                 attempts[-1] = attempt._replace(job=previous.job, pieces=pieces)
                 continue
             if previous.state in OPEN_STATES or previous.state == "RESIZING":

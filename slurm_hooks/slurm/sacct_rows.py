@@ -189,6 +189,10 @@ class SacctRows:
         else:
             start, end = self._interval(cells, state)
             self._latest = max(self._latest, start, end)
+        submit = self._optional_time(cells.submit)
+        # After a resize, Slurm 24.11 keeps Start and gives the new row's own start as Submit.
+        if submit and start < submit <= end:
+            start = submit
         if (end - start) * (tres.gpus or 0) > _MAX_GPU_SECONDS:
             raise ValueError("one job of over 100 million GPU-hours is past the limit")
         minutes = values.count(cells.timelimitraw)
@@ -212,7 +216,7 @@ class SacctRows:
             cells.partition or None,
             cells.qos or None,
             cells.jobname or None,
-            self._optional_time(cells.submit),
+            submit,
             self._optional_time(cells.eligible),
             None if suspended is None else int(suspended),
             int(limit) if limit else None,

@@ -142,7 +142,7 @@ def test_two_of_four_gpus_are_unused(lab):
 
 def test_jobs_that_share_a_node_get_their_own_gpus_and_marks(lab):
     short, long = job(lab, "short sharer"), job(lab, "long sharer")
-    assert short["factors"]["activity"] == pytest.approx(0.3, abs=0.03)
+    assert short["factors"]["activity"] == pytest.approx(0.3, abs=0.3 * INTERVAL / 20)
     assert long["factors"]["activity"] == pytest.approx(0.7, abs=0.04)
     assert short["attempts"][0]["seconds_to_ready"] == pytest.approx(8, abs=2)
     assert long["attempts"][0]["ready_source"] is None

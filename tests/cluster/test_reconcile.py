@@ -35,6 +35,8 @@ def test_while_slurmdbd_is_down_the_spool_is_read_and_the_rest_waits(lab):
 def test_the_waiting_queue_is_recorded(lab):
     job = lab.submit("true", "--gres=gpu:3", "--begin=now+1hour", "--array=1-5")
     lab.wait_for(job, "PENDING")
+    # There is at most one snapshot a second.
+    lab.run("sleep", 1)
     lab.gpueff("reconcile")
     assert "has not started" in lab.gpueff(job).stdout
     lab.run("scancel", job)

@@ -105,6 +105,19 @@ def test_rows_split_by_a_resize_are_one_attempt(gpueff):
     assert (len(found["attempts"]), minutes(found, "allocated", "lost_held")) == (1, (160, 0))
 
 
+@pytest.mark.parametrize("with_submit", [True, False])
+def test_rows_of_a_resize_may_all_keep_the_first_start(gpueff, with_submit):
+    rows = [job(state="RESIZING", end=20, gpus=4), job(state="RESIZING", end=30, gpus=3)]
+    rows.append(job(gpus=2))
+    if with_submit:
+        for row, minute in zip(rows, (0, 20, 30), strict=True):
+            row["Submit"] = at(minute)
+    view(gpueff, sacct(job(state="RUNNING", end=10, gpus=4)))
+    for _ in range(2):
+        found = view(gpueff, sacct(*rows))
+        assert (len(found["attempts"]), minutes(found, "allocated")) == (1, (170,))
+
+
 def test_a_running_row_counts_to_start_plus_elapsed_plus_suspended(gpueff):
     found = view(gpueff, sacct(job(state="RUNNING", Suspended="00:30:00")))
     assert minutes(found, "allocated") == (90,)
