@@ -10,7 +10,7 @@ if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx ins
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 fi
 root=${GPUEFF_TEST_SLURM_ROOT:-/var/tmp/gpueff-test-slurm-24.11}
-[ -e "$root/complete" ] || { apt-get update -qq && "$(dirname "$0")/cluster/mkroot.sh" trixie "$root"; }
+[ -e "$root/complete" ] || { apt-get update -qq && "$(dirname "$0")/cluster/mkroot.sh" trixie "$root" seff; }
 programs=${GPUEFF_TEST_PROGRAMS:-/var/tmp/gpueff-test-programs}
 if [ ! -e "$programs/complete" ]; then
     # The system's Python, which the test cluster's users can run.

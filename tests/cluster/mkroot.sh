@@ -1,6 +1,7 @@
 #!/bin/bash
-# mkroot.sh SUITE DIR unpacks another Debian suite's Slurm, and the seff of its source package,
-# into DIR, from the configured apt mirror. It installs nothing. lab.sh takes DIR as SLURM_ROOT.
+# mkroot.sh SUITE DIR [seff] unpacks another Debian suite's Slurm into DIR, from the configured apt
+# mirror; if asked, also the seff of its source package. It installs nothing. lab.sh takes DIR as
+# SLURM_ROOT.
 set -euo pipefail
 suite=$1 root=$(realpath -m "$2")
 work=$root.apt
@@ -28,9 +29,11 @@ done
 for name in slurmd slurmctld slurmstepd; do
     [ -e "$root/usr/sbin/$name" ] || ln -sf $name-wlm "$root/usr/sbin/$name"
 done
-(cd "$work" && apt source --download-only slurm-wlm)
-tar -xOf "$work"/slurm-wlm_*.orig.tar.*[^c] --wildcards '*/contribs/seff/seff' >"$root/usr/bin/seff"
-chmod +x "$root/usr/bin/seff"
+if [ "${3:-}" = seff ]; then
+    (cd "$work" && apt source --download-only slurm-wlm)
+    tar -xOf "$work"/slurm-wlm_*.orig.tar.*[^c] --wildcards '*/contribs/seff/seff' >"$root/usr/bin/seff"
+    chmod +x "$root/usr/bin/seff"
+fi
 cp /etc/passwd /etc/group "$root/etc/"
 touch "$root/etc/hosts"
 printf 'passwd: files\ngroup: files\nhosts: files\n' >"$root/etc/nsswitch.conf"

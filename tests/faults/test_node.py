@@ -1,7 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +14,7 @@ from slurm_hooks.ledger.readings import integrate
 from slurm_hooks.node import journal
 from tests.faults.hung import hung
 from tests.records import at, job, sacct
-from tests.support import GPUEFF, wait_until
+from tests.support import GPUEFF, need, wait_until
 
 BURST = int(os.environ.get("GPUEFF_TEST_BURST", "150"))
 BOUND_SECONDS = 3.3
@@ -27,6 +30,25 @@ def test_a_spool_that_hangs_holds_up_no_hook_and_loses_nothing(node):
             node.hook("resume", number)
     time.sleep(1)
     assert all(node.shipped(number)[0]["0"] for number in (1, 2))
+
+
+def test_a_spool_that_is_closed_to_root(node):
+    """As under root squash: the sampler is root, without root's right to pass permissions."""
+    need(os.geteuid() == 0, "root")
+    squashed = ["setpriv", "--bounding-set=-dac_override,-dac_read_search,-fowner,-chown"]
+    config = node.folder / "config.toml"
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, "daemon")
+        assert subprocess.run([*squashed, "ls", folder], capture_output=True).returncode != 0
+        settings = config.read_text().replace("no-such-user", "daemon")
+        config.write_text(settings.replace(str(node.spool), folder))
+        node.spool, node.prefix = Path(folder), squashed
+        node.start()
+        node.hook("begin", 1)
+        time.sleep(2)
+        node.finish(1)
+        assert node.shipped(1)[0]["0"]
+        assert {path.owner() for path in node.spool.rglob("*")} == {"daemon"}
 
 
 _STEPPED = """import os, runpy, sys, time
