@@ -23,7 +23,7 @@ test-slurm-26.05: .venv/.installed-dev
 
 faults: .venv/.installed-dev
 	tests/install-system-packages.sh
-	GPUEFF_TEST_KILLS=200 GPUEFF_TEST_BURST=10000 GPUEFF_TEST_FUZZ=5000 $(BIN)/pytest -rP tests/faults tests/cluster/test_faults.py
+	GPUEFF_TEST_KILLS=200 GPUEFF_TEST_BURST=10000 GPUEFF_TEST_FUZZ=5000 $(BIN)/pytest -rP --show-capture=stdout tests/faults tests/cluster/test_faults.py
 
 rpm: .venv/.installed
 	packaging/rpm/build.sh $(BIN)/python dist
