@@ -51,3 +51,8 @@ def server():
 @pytest.fixture
 def site(tmp_path, server):
     return Site(tmp_path, server)
+
+
+def pytest_collection_modifyitems(items):
+    """Mail's tests date their jobs from when they were imported, so they go first."""
+    items.sort(key=lambda item: item.path.parent.name != "mail")

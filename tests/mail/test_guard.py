@@ -22,7 +22,9 @@ def seen(*stretches, raw_id="1", gpu=0, until=0, bus=0):
     now = int(time.time())
     readings = [Reading(t, min(t + 60, now - until), 0, bus) for t in range(START, now - until, 60)]
     for since, to, util in stretches:
-        readings = [r for r in readings if r.end <= now - since or r.start >= now - to]
+        before = [r._replace(end=min(r.end, now - since)) for r in readings]
+        after = [r._replace(start=max(r.start, now - to)) for r in readings]
+        readings = [r for r in before + after if r.start < r.end]
         readings += (
             [] if util is None else [Reading(t, t + 1, util) for t in range(now - since, now - to)]
         )
@@ -105,7 +107,7 @@ def test_it_is_left_alone(site, facts, cells):
 
 
 def test_suspended_time_is_not_idle_time(site):
-    start(site, seen(), suspended=3000)
+    start(site, seen(), suspended=int(time.time()) - START - 1200)
     assert site.server.mails == []
 
 

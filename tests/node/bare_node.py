@@ -77,9 +77,9 @@ class Node:
         self.hook("resume", job, gpus)
         wait_until(lambda: not list((self.run / "events").iterdir()))
 
-    def load(self, minor, util):
+    def load(self, minor, util, seconds_ago=0):
         with (self.gpus / str(minor)).open("a") as file:
-            file.write(f"{time.time()} {util} {util * 100}\n")
+            file.write(f"{time.time() - seconds_ago} {util} {util * 100}\n")
 
     def fault(self, minor, name):
         (self.gpus / f"{minor}.{name}").touch()

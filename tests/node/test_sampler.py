@@ -20,7 +20,8 @@ def seconds_and_mean(readings):
 def run_job(node, gpus, seconds=3, **variables):
     node.start()
     for minor in range(4):
-        node.load(minor, 20 * minor + 20)
+        # A job begins on a whole second, so its first reading reaches back a little.
+        node.load(minor, 20 * minor + 20, seconds_ago=3)
     node.hook("begin", 1, gpus, **variables)
     time.sleep(seconds)
     node.finish(1, gpus, **variables)
@@ -122,7 +123,7 @@ def test_nvml_is_let_go_around_the_sites_epilog_while_another_job_runs(node):
 
 def test_a_killed_sampler_is_carried_on_by_the_next(node):
     node.start()
-    node.load(0, 50)
+    node.load(0, 50, seconds_ago=3)
     node.hook("begin", 1)
     time.sleep(2.5)
     node.stop(signal.SIGKILL)
