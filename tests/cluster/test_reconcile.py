@@ -51,10 +51,11 @@ def test_back_filling_finds_old_jobs_a_reused_id_and_a_runaway(lab):
     done, runaway = (lab.submit("sleep 2", "--gres=gpu:1") for _ in range(2))
     lab.wait_for(runaway, "COMPLETED")
     lab.wait_for(done, "COMPLETED")
+    # Slurm 22.05 can send a short job's start up to 5 s late, which would add its row anew.
+    lab.run("sleep", 8)
     # Slurm's own rows, moved 40 and 3 days back under ids that the controller never knew.
-    shift = ", ".join(
-        f"time_{t} = time_{t} - {{0}}" for t in ("submit", "eligible", "start", "end")
-    )
+    shift = ", ".join(f"time_{t} = time_{t} - {{0}}" for t in ("submit", "start", "end"))
+    shift += ", time_eligible = time_submit"
     table = "UPDATE lab_job_table SET"
     sql(lab, f"{table} {shift.format(40 * 86400)}, id_job = 9001 WHERE id_job = {done}")
     sql(lab, f"{table} {shift.format(3 * 86400)}, id_job = 9001 WHERE id_job = {runaway}")
