@@ -10,6 +10,7 @@ from slurm_hooks.ledger.allocations import Allocation, Usage
 from slurm_hooks.ledger.entries import Rules, settle
 from slurm_hooks.ledger.facts import Facts
 from slurm_hooks.render.seff_text import debug_text, seff_text
+from slurm_hooks.slurm.values import JOB_ID
 from slurm_hooks.store import clusters
 from slurm_hooks.store.database import Db
 from slurm_hooks.viewer import Viewer
@@ -45,7 +46,7 @@ def command(
         raise click.exceptions.Exit(1)
     job_id, config = job_ids[0], shared.settings()
     row = stored = last = None
-    if shared.JOB_ID.fullmatch(job_id):
+    if JOB_ID.fullmatch(job_id):
         # Like seff, this also serves users who get no answer from the database.
         with suppress(GpueffError):
             stored = shared.answer(config, query, {"job_ids": job_ids})

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,10 +9,10 @@ import click
 
 from slurm_hooks import config
 from slurm_hooks.problems import Problems
+from slurm_hooks.slurm.values import JOB_ID
 from slurm_hooks.words import plain
 
 LEFT_OUT = 3
-JOB_ID = re.compile(r"\d{1,12}([_+]\d{1,12})?", re.ASCII)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 # From a database, the settings, a command's parameters and the viewer, to a view.

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from slurm_hooks.config import Config
+from slurm_hooks.ledger.attempts import DAY
 from slurm_hooks.ledger.hours import MICROS_PER_HOUR, total
+from slurm_hooks.ledger.readings import HOUR
 from slurm_hooks.mail import message
 from slurm_hooks.mail.addresses import has_opted_out
 from slurm_hooks.mail.mailprog import Asked
@@ -19,11 +21,10 @@ from slurm_hooks.views.common import View
 from slurm_hooks.views.job import Detail, job_view
 
 DETAIL = Detail(attempts=1, gpus=8, slices=24)
-_HOUR, _DAY = 3600, 86400
-_RECENT_SECONDS = 6 * _HOUR
+_RECENT_SECONDS = 6 * HOUR
 # Time for a job's last rows to reach slurmdbd, and its last batch the spool; and for a late node.
 SETTLE_SECONDS, _LATE_NODE_SECONDS = 10, 300
-_FOLDED_SECONDS = 6 * _HOUR
+_FOLDED_SECONDS = 6 * HOUR
 
 
 class _Mail(NamedTuple):
@@ -52,7 +53,7 @@ class Summaries:
                 by_user[mail.user].append(mail)
         folding = self._outbox.folded_since()
         for user, mails in by_user.items():
-            room = self._config.mail.daily_cap - self._outbox.count(user, "summary", _DAY)
+            room = self._config.mail.daily_cap - self._outbox.count(user, "summary", DAY)
             for mail in mails:
                 if len(mails) > room or user in folding:
                     self._outbox.fold(user, mail.recipient, _folded(mail))
@@ -78,9 +79,9 @@ class Summaries:
             if (
                 not found
                 or not user
-                or any(r.user != user or r.time > end + 30 * _DAY for r in requests)
+                or any(r.user != user or r.time > end + 30 * DAY for r in requests)
             ):
-                if all(request.time < now - _HOUR for request in requests):
+                if all(request.time < now - HOUR for request in requests):
                     outbox.answered(self._cluster, job_id)
                     yield from (_plain(request) for request in requests)
             elif self._is_final(found, end):
@@ -102,7 +103,7 @@ class Summaries:
     def _is_final(self, found: lookup.Found, end: int) -> bool:
         # A row that slurmdbd never closes must not hold its mail up for ever.
         if not all(entry.attempt.ended for entry in found.entries):
-            return end < self._settled - _HOUR
+            return end < self._settled - HOUR
         last = max(found.entries, key=lambda entry: entry.attempt.end)
         is_partial = last.tally.observed > 0 and facts.last_heard(self._db, last.attempt) < end - 2
         return end <= self._settled - _LATE_NODE_SECONDS * is_partial
@@ -133,7 +134,7 @@ class Summaries:
         outbox = self._outbox
         for user, since in outbox.folded_since().items():
             more_to_come = user in still_running and since > outbox.now - _FOLDED_SECONDS
-            if more_to_come or outbox.count(user, "folded", _HOUR):
+            if more_to_come or outbox.count(user, "folded", HOUR):
                 continue
             by_recipient = defaultdict(list)
             for recipient, job in outbox.take_folded(user):

@@ -19,10 +19,8 @@ from slurm_hooks.store.database import Db, chunks, transaction
 _OVERLAP_SECONDS = 600
 # One query must stay within the site's MaxQueryTimeRange and slurmdbd's 3 GiB.
 _SLICE_SECONDS = DAY
-_GONE_FROM_NODES = frozenset(
-    {"PENDING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED"}
-    | {"BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "COMPLETING", "REQUEUED", "REQUEUE_HOLD"}
-    | {"SPECIAL_EXIT", "STAGE_OUT"}
+_GONE_FROM_NODES = controller.FINAL_STATES.union(
+    {"PENDING", "COMPLETING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT", "STAGE_OUT"}
 )
 
 

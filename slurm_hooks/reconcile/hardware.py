@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from slurm_hooks.ledger.attempts import DAY
 from slurm_hooks.ledger.fleet import DRAINING, Outage
@@ -32,7 +32,7 @@ def record_snapshot(
         if node.gpus and _TAKES_JOBS.fullmatch(node.state):
             spare = node.cpus - node.cpus_used, node.memory_mib - node.memory_used_mib
             free = FreeNode(node.gpus, max(0, node.gpus - node.gpus_used), *spare)
-            by_model[",".join(sorted(models[node.node]))].append(free)
+            by_model[_label(models[node.node])].append(free)
     free_by_model = {model: free_gpus(alike) for model, alike in by_model.items()}
     clusters.save_snapshot(db, cluster, now, nodes, queue.waiting, free_by_model)
 
@@ -50,4 +50,8 @@ def record_history(
 
 
 def models_by_node(nodes: Sequence[controller.Node]) -> dict[str, str]:
-    return {node.node: ",".join(sorted(values.gres_models(node.gres))) for node in nodes}
+    return {node.node: _label(values.gres_models(node.gres)) for node in nodes}
+
+
+def _label(models: Iterable[str]) -> str:
+    return ",".join(sorted(models))

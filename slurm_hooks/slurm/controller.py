@@ -10,7 +10,7 @@ from slurm_hooks.slurm import values
 from slurm_hooks.slurm.commands import Slurm, SlurmError
 
 # A job that will be requeued is shown as pending or completing.
-_FINAL_STATES = frozenset(
+FINAL_STATES = frozenset(
     {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"}
     | {"DEADLINE", "OUT_OF_MEMORY"}
 )
@@ -53,7 +53,7 @@ class QueuedJob(NamedTuple):
         return "+" in self.job_id
 
     def has_ended(self, by: int) -> bool:
-        return self.state in _FINAL_STATES and (self.end or 0) <= by
+        return self.state in FINAL_STATES and (self.end or 0) <= by
 
 
 class Node(NamedTuple):

@@ -64,7 +64,6 @@ EXPORT_COMMAND = (
     "Partition,State,Submit,Eligible,Start,End,Elapsed,Suspended,Reason,NodeList,AllocTRES,JobName"
 )
 _REQUIRED = ("JobID", "State", "Start", "End", "AllocTRES")
-_JOB_ID = re.compile(r"\d{1,12}(?:[_+]\d{1,12})?", re.ASCII)
 _NO_TIME = frozenset({"", "Unknown", "None", "unknown", "none", "UNKNOWN", "NONE"})
 _PTY = re.compile(r"\S*\b(?:srun|salloc)\b.*\s--pty\b", re.DOTALL)
 _MAX_GPU_SECONDS = 10**8 * 3600
@@ -157,19 +156,19 @@ class SacctRows:
             )
 
     def _step_start(self, job_id: str, cells: Cells) -> int | None:
-        if not _JOB_ID.fullmatch(job_id):
+        if not values.JOB_ID.fullmatch(job_id):
             raise ValueError(f"{quoted(cells.jobid)} is not a job id")
         return self._optional_time(cells.start)
 
     def _allocation(self, job_id: str, cells: Cells) -> Allocation | None:
         unstarted_tasks = "_[" in job_id
-        if not unstarted_tasks and not _JOB_ID.fullmatch(job_id):
+        if not unstarted_tasks and not values.JOB_ID.fullmatch(job_id):
             cause = (
                 "was cut short; export with sacct -P" if job_id.endswith("+") else "is no job id"
             )
             raise ValueError(f"JobID {quoted(job_id)} {cause}")
         raw_id = cells.jobidraw.removesuffix(".0") or job_id
-        if not unstarted_tasks and not _JOB_ID.fullmatch(raw_id):
+        if not unstarted_tasks and not values.JOB_ID.fullmatch(raw_id):
             raise ValueError(f"JobIDRaw {quoted(raw_id)} is no job id")
         state = values.state(cells.state)
         tres = values.tres(cells.alloctres)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from slurm_hooks.problems import quoted
 
+JOB_ID = re.compile(r"\d{1,12}(?:[_+]\d{1,12})?", re.ASCII)
 STATE_CODES = {
     "BF": "BOOT_FAIL",
     "CA": "CANCELLED",
